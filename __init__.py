@@ -1,0 +1,33 @@
+"""Pawl: a tool-calling agent that asks before it acts and never repeats a side effect on its own."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .app.agent import Agent as Agent
+    from .checkpoints.saver import SqliteCheckpointer as SqliteCheckpointer
+    from .common.errors import PawlError as PawlError
+    from .graph.create import create_agent as create_agent
+    from .models.chat import ChatModel as ChatModel
+    from .models.local import local_model as local_model
+    from .tools.traits import read_only as read_only
+    from .tools.traits import safe_to_repeat as safe_to_repeat
+
+# Importing LangGraph takes seconds, and commands that only read must not pay for it.
+_HOMES = {
+    "Agent": ".app.agent",
+    "ChatModel": ".models.chat",
+    "PawlError": ".common.errors",
+    "SqliteCheckpointer": ".checkpoints.saver",
+    "create_agent": ".graph.create",
+    "local_model": ".models.local",
+    "read_only": ".tools.traits",
+    "safe_to_repeat": ".tools.traits",
+}
+__all__ = list(_HOMES)  # pyright: ignore[reportUnsupportedDunderAll]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pawl' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

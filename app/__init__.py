@@ -1,0 +1,1 @@
+"""The product: settings, `Agent` and the Studio entry."""

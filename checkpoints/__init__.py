@@ -1,0 +1,1 @@
+"""What is stored: checkpoints, the thread index, locks and the record of side effects."""

@@ -1,0 +1,1 @@
+"""The topology and its routers. Start at `loop.py`."""

@@ -1,0 +1,1 @@
+"""Chat models: the client, provider presets, error kinds and the embedded model."""

@@ -1,0 +1,70 @@
+"""What Pawl needs to know about a tool besides its schema, and what a running tool can ask about its call."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from langchain_core.tools import BaseTool, StructuredTool
+
+from ..common.errors import UsageError
+from ..guards.action import Action
+
+AnyTool = TypeVar("AnyTool", bound=Callable[..., Any] | BaseTool)
+
+
+class NothingDone(Exception):
+    """Raised by a tool that changed nothing. The model is told the message, word for word."""
+
+
+class Builtin(StructuredTool):
+    """A tool that can say what a call would do. `assess` takes the call's arguments and changes nothing."""
+
+    assess: Callable[..., Action] | None = None
+
+
+@dataclass(frozen=True)
+class RunningCall:
+    key: str
+    thread_id: str = ""
+    seal: str = ""
+
+
+running_call: ContextVar[RunningCall | None] = ContextVar("pawl_running_call", default=None)
+
+
+def call_key() -> str:
+    """The key of the call that is running. It stays the same if that call runs again: use it as an idempotency key."""
+    if call := running_call.get():
+        return call.key
+    raise UsageError("call_key() works only inside a tool that Pawl is running.")
+
+
+def read_only(tool: AnyTool) -> AnyTool:
+    """Mark a tool as changing nothing: it runs unasked, and simply runs again after a crash."""
+    return _mark(tool, "read_only")
+
+
+def safe_to_repeat(tool: AnyTool) -> AnyTool:
+    """Mark a side effect as harmless to do twice: it still asks first, but runs again after a crash."""
+    return _mark(tool, "safe_to_repeat")
+
+
+def _mark(tool: AnyTool, name: str) -> AnyTool:
+    if isinstance(tool, BaseTool):
+        tool.metadata = {**(tool.metadata or {}), name: True}
+    else:
+        setattr(tool, name, True)
+    return tool
+
+
+def trait(tool: BaseTool | None, name: str) -> Any:
+    """A mark from the tool's metadata, or from the function that it was made of."""
+    if tool is None:
+        return None
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+    return (tool.metadata or {}).get(name, getattr(function, name, None))
+
+
+def may_repeat(tool: BaseTool | None) -> bool:
+    return bool(trait(tool, "read_only") or trait(tool, "safe_to_repeat"))
