@@ -1,0 +1,11 @@
+"""What can go wrong with a model. Each message is one line, with the cause and the fix."""
+
+from ..common.errors import PawlError
+
+
+class ModelError(PawlError):
+    """The model gave no usable reply, and asking again in the same way will not help."""
+
+
+class ContextOverflow(ModelError):
+    """The conversation is longer than the model's window: shorten it and ask again."""

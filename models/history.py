@@ -1,0 +1,90 @@
+"""Providers refuse a history whose calls and results do not pair up. These pure functions make them pair up."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+
+NO_RESULT = "Error: this call has no recorded result. It may or may not have run."
+
+
+def all_calls(message: BaseMessage) -> Sequence[Any]:
+    """The calls that need a result, in the order in which they are sent."""
+    fields = message.__dict__  # a failed isinstance or getattr on a pydantic model costs several times more
+    valid, invalid = fields.get("tool_calls", ()), fields.get("invalid_tool_calls")
+    return [*valid, *invalid] if invalid else valid
+
+
+def repair(messages: list[BaseMessage]) -> list[BaseMessage]:
+    """Give each call a unique id and exactly one result, directly after it and in call order."""
+    if _is_sound(messages):
+        return messages
+    turns: list[tuple[BaseMessage, list[ToolMessage | None]]] = []
+    unanswered: dict[str, list[tuple[list[ToolMessage | None], int]]] = {}
+    for message in messages:
+        if not isinstance(message, ToolMessage):
+            calls = all_calls(message)
+            results: list[ToolMessage | None] = [None] * len(calls)
+            turns.append((message, results))
+            # When an id is reused, a result belongs to the nearest message, and there to the first call.
+            for position, call in reversed(list(enumerate(calls))):
+                unanswered.setdefault(call["id"] or "", []).append((results, position))
+        elif slots := unanswered.get(message.tool_call_id):
+            results, position = slots.pop()
+            results[position] = message
+    repaired: list[BaseMessage] = []
+    taken: set[str] = set()
+    for message, results in turns:
+        if isinstance(message, AIMessage):
+            message = _claim_ids(message, taken)
+        repaired += [message, *map(_result_of, all_calls(message), results)]
+    return repaired
+
+
+def with_unique_call_ids(reply: AIMessage, history: Iterable[BaseMessage]) -> AIMessage:
+    """The reply itself, or a copy in which missing and repeated ids are replaced."""
+    if not all_calls(reply):
+        return reply
+    return _claim_ids(reply, {call["id"] for message in history for call in all_calls(message)})
+
+
+def claim_id(wanted: str | None, taken: set[str]) -> str:
+    """Add to `taken` the wanted id or, if that is missing or in use, a new one that depends only on `taken`."""
+    number = len(taken)
+    while not wanted or wanted in taken:
+        number += 1
+        wanted = f"pawl{number:05}"  # nine letters and digits, the only form that Mistral's templates accept
+    taken.add(wanted)
+    return wanted
+
+
+def _is_sound(messages: list[BaseMessage]) -> bool:
+    ids: list[str] = []
+    answered = 0
+    for message in messages:
+        result_id = message.__dict__.get("tool_call_id")
+        if answered < len(ids):
+            if not result_id or result_id != ids[answered]:
+                return False
+            answered += 1
+        elif result_id is not None:
+            return False
+        else:
+            for call in all_calls(message):
+                ids.append(call["id"])
+    return answered == len(ids) == len(set(ids))
+
+
+def _claim_ids(message: AIMessage, taken: set[str]) -> AIMessage:
+    calls = all_calls(message)
+    renamed = [{**call, "id": claim_id(call["id"], taken)} for call in calls]
+    if renamed == list(calls):
+        return message
+    valid = len(message.tool_calls)
+    return message.model_copy(update={"tool_calls": renamed[:valid], "invalid_tool_calls": renamed[valid:]})
+
+
+def _result_of(call: dict[str, Any], result: ToolMessage | None) -> ToolMessage:
+    if result is None:
+        return ToolMessage(NO_RESULT, tool_call_id=call["id"], name=call["name"], status="error")
+    return result if result.tool_call_id == call["id"] else result.model_copy(update={"tool_call_id": call["id"]})
