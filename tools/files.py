@@ -1,0 +1,106 @@
+"""`read_file`, `write_file` and `edit_file`. They say what they would do; the policy decides whether they may."""
+
+from functools import partial
+from pathlib import Path
+from typing import TextIO, cast
+
+from ..guards.action import Action
+from .changes import BeforeChange, Revise, fingerprint, make_change, plan_change
+from .documents import open_text
+from .paths import explaining_errors, locate, regular_file
+from .revisions import edited, rewritten
+from .traits import Builtin, NothingDone, read_only, running_call
+
+# Reaching an offset means decoding all that comes before it.
+MAX_OFFSET = 500_000_000
+_CHUNK_CHARS = 2**20
+_MORE = "\n[More follows: call read_file with offset={}]"
+# The seal of a call that was shown as failing. It matches no file, so that call never makes a change nobody saw.
+_NEVER = "never"
+
+
+def file_tools(workspace: Path, *, page_chars: int, before_change: BeforeChange | None = None) -> list[Builtin]:
+    """`before_change(path, old bytes or None, new bytes)` is called just before each change, and may stop it."""
+    workspace = workspace.absolute()
+
+    def read_file(path: str, offset: int = 0, line: int = 0) -> str:
+        """Read a text, PDF or Word file, from a character offset or a line if given."""
+        target = locate(workspace, path)
+        if (call := running_call.get()) and call.seal and call.seal != fingerprint(target):
+            raise NothingDone(f"{path} leads to another file than the one that was approved. Ask for it again.")
+        with explaining_errors(target):
+            return _read_page(target, offset, line, page_chars)
+
+    def write_file(path: str, content: str) -> str:
+        """Create a text file, or replace all of it."""
+        return change(path, partial(rewritten, content=content), is_edit=False)
+
+    def edit_file(path: str, old: str, new: str) -> str:
+        """Replace the one occurrence of old in a file with new."""
+        return change(path, partial(edited, old=old, new=new), is_edit=True)
+
+    def change(path: str, revise: Revise, *, is_edit: bool) -> str:
+        if path.endswith("/"):
+            raise NothingDone(f"{path} names a folder. Give the path of a file; its folders are made as needed.")
+        done = make_change(locate(workspace, path), revise, before_change, is_edit=is_edit)
+        if done.new_bytes == done.old_bytes:
+            return f"{path} already has that content."
+        return f"Edited {path}." if is_edit else f"Wrote {len(done.new_bytes)} bytes to {path}."
+
+    def assess(path: str, revise: Revise | None = None, *, is_edit: bool = False) -> Action:
+        kind, target = "write" if revise else "read", workspace
+        try:
+            target = locate(workspace, path)
+            if revise is None:
+                return Action(kind, str(target), seal=fingerprint(target))
+            planned = plan_change(target, revise, is_edit=is_edit)
+            return Action(kind, str(target), planned.diff, planned.seal)
+        except NothingDone as refusal:
+            return Action(kind, str(target), f"This call will fail: {refusal}", _NEVER)
+
+    def assess_write(path: str, content: str, **_: object) -> Action:
+        return assess(path, partial(rewritten, content=content))
+
+    def assess_edit(path: str, old: str, new: str, **_: object) -> Action:
+        return assess(path, partial(edited, old=old, new=new), is_edit=True)
+
+    tools = [
+        read_only(Builtin.from_function(read_file, assess=lambda path, **_: assess(path), metadata={"paged": True})),
+        Builtin.from_function(write_file, assess=assess_write),
+        Builtin.from_function(edit_file, assess=assess_edit),
+    ]
+    return cast(list[Builtin], tools)
+
+
+def _read_page(target: Path, offset: int, line: int, page_chars: int) -> str:
+    """At most `page_chars` characters, note included. An offset wins over a line, so following the note goes on."""
+    regular_file(target)
+    if line < 0 or not 0 <= offset <= MAX_OFFSET:
+        raise NothingDone(f"offset must be from 0 to {MAX_OFFSET}, and line at least 1.")
+    if line > 1 and not offset:
+        with open_text(target) as stream:
+            offset = _offset_of_line(stream, line)
+    with open_text(target) as stream:
+        skipped = 0
+        while chunk := stream.read(min(offset - skipped, _CHUNK_CHARS)):
+            skipped += len(chunk)
+        page = stream.read(page_chars + 1)
+    if not page and offset:
+        raise NothingDone(f"The file ends before that, after {skipped} characters. Start earlier.")
+    if len(page) <= page_chars:
+        return page or "[The file is empty.]"
+    room = max(page_chars - len(_MORE.format(offset + page_chars)), 1)
+    end = page.rfind("\n", room // 2, room) + 1 or room
+    return page[:end] + _MORE.format(offset + end)
+
+
+def _offset_of_line(stream: TextIO, line: int) -> int:
+    offset, ends_left = 0, line - 1
+    while chunk := stream.read(_CHUNK_CHARS):
+        offset += len(chunk)
+        if (ends := chunk.count("\n")) >= ends_left:
+            return offset - len(chunk.split("\n", ends_left)[-1])
+        if offset > MAX_OFFSET:
+            raise NothingDone(f"Only the first {MAX_OFFSET} characters of a file can be read. Start earlier.")
+        ends_left -= ends
+    return offset
