@@ -1,10 +1,14 @@
 """Bytes to text."""
 
+import math
+
 from .errors import UsageError
 
 BOM = "\ufeff"
 # Given every code page to choose from, short GBK text is taken for Big5 or Korean.
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb2312", "gb18030", "cp1252"]
+# Bytes are hardly ever valid in these by chance, whereas ranking by language garbles "£5" and code with few comments.
+TRUSTED = ["utf_8", "gb2312"]
 
 
 class NotText(UsageError):
@@ -15,12 +19,13 @@ def codec_of(data: bytes) -> str:
     """A codec that reads `data` and writes the same bytes back, so it leaves a BOM in the text."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(data, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
-    if match is None or "\0" in str(match):
-        raise NotText("binary data, or text in an unknown encoding. If it is text, save it as UTF-8.")
-    if match.encoding in ("utf_16", "utf_32"):
-        return match.encoding + ("_le" if data[0] == 0xFF else "_be")
-    return match.encoding
+    readings = from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    best = max(readings, key=lambda each: [name in each.could_be_from_charset for name in TRUSTED], default=None)
+    if best is None or "\0" in str(best):
+        raise NotText("binary data (NUL bytes or an unknown encoding). If it is text, save it as UTF-8 without NULs.")
+    if best.encoding in ("utf_16", "utf_32"):
+        return best.encoding + ("_le" if data[0] == 0xFF else "_be")
+    return best.encoding.replace("gb2312", "gb18030")  # Its superset, which can store any text.
 
 
 def decode(data: bytes) -> str:
