@@ -25,8 +25,6 @@ _TOO_LARGE = 10**MAX_DIGITS
 
 def _checked(value: Any) -> Number:
     """Every step's result passes through here, so no step is ever given a huge number."""
-    if isinstance(value, complex):
-        raise ValueError
     if not isinstance(value, int | float | Fraction):
         raise TypeError
     if not abs(value) < _TOO_LARGE:
@@ -43,6 +41,13 @@ def _approximate(value: Number) -> float:
 
 
 def _exact(value: Number) -> Fraction:
+    """For rounding and remainders, which need every digit up to the point."""
+    if isinstance(value, float) and abs(value) >= 10**SHOWN_DIGITS:
+        raise OverflowError
+    return _without_noise(value)
+
+
+def _without_noise(value: Number) -> Fraction:
     return Fraction(f"{value:.{SHOWN_DIGITS}g}" if isinstance(value, float) else value)
 
 
@@ -56,8 +61,16 @@ def _power(base: Number, exponent: Number) -> Number:
         digits_per_step = Fraction(math.log10(max(abs(base.numerator), base.denominator)))
         if digits_per_step * abs(exponent) <= MAX_DIGITS:
             return base**exponent.numerator
-    result = _approximate(base) ** float(exponent)
-    if base and not result:
+    if not base:
+        return 0.0 ** float(exponent)
+    if base < 0:
+        exponent = Fraction(_whole(exponent))
+    if abs(exponent) > 1e40:
+        raise OverflowError
+    # In floats, the base's rounding error would be multiplied by the exponent.
+    context = Context(prec=60)
+    result = float(context.power(*(context.divide(*value.as_integer_ratio()) for value in (base, exponent))))
+    if not result:
         raise OverflowError
     return result
 
@@ -177,7 +190,7 @@ def _evaluate(source: str) -> Number:
 
 
 def _as_text(value: Number) -> str:
-    exact = _exact(value)
+    exact = _without_noise(value)
     digits = SHOWN_DIGITS
     if isinstance(value, Fraction):
         whole_digits = len(str(abs(int(exact))))
@@ -197,7 +210,9 @@ def _calculate(expression: str) -> str:
     except ZeroDivisionError:
         problem = "That divides by zero. Check the expression."
     except ArithmeticError:
-        problem = f"A number is too large or too small (exact results stop at {MAX_DIGITS} digits). Try logarithms."
+        problem = (
+            f"A number is too large or too small (limits: {MAX_DIGITS} digits if exact, else 1e308). Try logarithms."
+        )
     except ValueError:
         problem = "That has no real value. Check what each function and power is given."
     except (RecursionError, MemoryError):
