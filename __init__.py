@@ -7,9 +7,13 @@ if TYPE_CHECKING:
     from .app.agent import Agent as Agent
     from .checkpoints.saver import SqliteCheckpointer as SqliteCheckpointer
     from .common.errors import PawlError as PawlError
+    from .common.errors import RefusedAnswer as RefusedAnswer
+    from .common.errors import StorageError as StorageError
+    from .common.errors import ThreadBusy as ThreadBusy
     from .graph.create import create_agent as create_agent
     from .models.chat import ChatModel as ChatModel
     from .models.local import local_model as local_model
+    from .tools.traits import call_key as call_key
     from .tools.traits import read_only as read_only
     from .tools.traits import safe_to_repeat as safe_to_repeat
 
@@ -18,7 +22,11 @@ _HOMES = {
     "Agent": ".app.agent",
     "ChatModel": ".models.chat",
     "PawlError": ".common.errors",
+    "RefusedAnswer": ".common.errors",
     "SqliteCheckpointer": ".checkpoints.saver",
+    "StorageError": ".common.errors",
+    "ThreadBusy": ".common.errors",
+    "call_key": ".tools.traits",
     "create_agent": ".graph.create",
     "local_model": ".models.local",
     "read_only": ".tools.traits",

@@ -4,9 +4,13 @@ In blocking mode every `await` finishes at once, so `finish` can run the corouti
 """
 
 import asyncio
+import threading
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from contextvars import copy_context
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -21,6 +25,12 @@ class Mode:
         if self.is_async:
             return await getattr(target, f"a{method}")(*args, **kwargs)
         return getattr(target, method)(*args, **kwargs)
+
+    async def offload(self, function: Callable[..., T], /, *args: Any) -> T:
+        """Call a function that may block, without holding up an event loop."""
+        if self.is_async:
+            return await asyncio.wrap_future(in_thread(function, *args))
+        return function(*args)
 
     async def sleep(self, seconds: float) -> None:
         if self.is_async:
@@ -40,3 +50,26 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
         return done.value
     coroutine.close()
     raise RuntimeError("a coroutine in blocking mode waited for an event loop")
+
+
+def in_thread(function: Callable[..., T], /, *args: Any) -> Future[T]:
+    """Start a daemon thread. Unlike a pool's, it never queues behind others and never keeps the process alive."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(function(*args))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
+    return future
+
+
+@cache
+def background_loop() -> asyncio.AbstractEventLoop:
+    """The one event loop on which blocking callers run async work, so that connections outlive a call."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="pawl", daemon=True).start()
+    return loop

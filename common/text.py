@@ -31,3 +31,8 @@ def codec_of(data: bytes) -> str:
 def decode(data: bytes) -> str:
     """The text, without its BOM and with line ends as they are. Raises `NotText`."""
     return data.decode(codec_of(data)).removeprefix(BOM)
+
+
+def well_formed(text: str) -> str:
+    """The text with any lone surrogate replaced: those cannot be stored, sent or printed."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

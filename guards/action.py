@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["harmless", "read", "write", "own"]
+Kind = Literal["harmless", "question", "read", "write", "own"]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,83 @@
+"""Puts the product's graph together from its settings: model, tools, policy and prompt."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool
+from langgraph.errors import GraphInterrupt
+
+from ..guards.policy import Policy
+from ..models.chat import ChatModel
+from ..models.local import local_model
+from ..nodes.setup import Handler, Setup, Step
+from ..nodes.toolbox import Toolbox
+from ..tools.ask import ask_user
+from ..tools.calculate import calculate
+from ..tools.files import file_tools
+from ..tools.weather import weather_tool
+from .briefing import SYSTEM_PROMPT, Briefing
+from .endpoint import Endpoint, choose_fallback
+from .gate import PolicyGate
+from .settings import Settings
+from .user_tools import load_tools
+
+TOOL_RETRIES = 2
+_DEFAULT_WINDOW = 32_000
+_LARGEST_PAGE_CHARS = 40_000
+
+
+def connect(settings: Settings, endpoint: Endpoint) -> BaseChatModel:
+    fallback = choose_fallback(settings, endpoint)
+    return _client(endpoint, context_tokens=settings.context_tokens, fallback=fallback and _client(fallback))
+
+
+def _client(endpoint: Endpoint, **options: Any) -> ChatModel:
+    if endpoint.base_url is None:
+        return local_model(endpoint.model.partition(":")[2] or None, streaming=True, **options)
+    # An empty key, unlike none, keeps the client from looking for one by itself.
+    key: Any = endpoint.api_key or ""
+    return ChatModel(model=endpoint.model, base_url=endpoint.base_url, api_key=key, streaming=True, **options)
+
+
+def own_tools(settings: Settings) -> list[BaseTool]:
+    return [tool for file in settings.tools for tool in load_tools(Path(file))]
+
+
+def assemble(settings: Settings, model: BaseChatModel, own: Sequence[BaseTool]) -> Setup:
+    window = settings.context_tokens or getattr(model, "window", _DEFAULT_WINDOW)
+    # The user's tool replaces a built-in one of the same name.
+    toolbox = Toolbox([*_builtin_tools(settings, window), *own])
+    policy = Policy(settings.workspace, settings.allow, settings.yes, settings.read_only)
+    return Setup(
+        model=model,
+        toolbox=toolbox,
+        gate=PolicyGate(policy, toolbox),
+        around_model=[Briefing(SYSTEM_PROMPT if settings.system is None else settings.system)],
+        around_tool=[_without_own_pauses],
+        max_steps=settings.max_steps,
+        wrap_up=True,
+        tool_timeout=settings.tool_timeout,
+        tool_retries=TOOL_RETRIES,
+    )
+
+
+def _builtin_tools(settings: Settings, window: int) -> list[BaseTool]:
+    addresses = {"forecast_url": settings.weather_url, "geocoding_url": settings.geocoding_url}
+    # A quarter of the window, even for Chinese at one token a character.
+    page_chars = min(window // 4, _LARGEST_PAGE_CHARS)
+    return [
+        calculate,
+        weather_tool(**{name: url for name, url in addresses.items() if url}, api_key=settings.weather_api_key),
+        *file_tools(settings.workspace, page_chars=page_chars),
+        ask_user,
+    ]
+
+
+async def _without_own_pauses(step: Step, request: Any, inner: Handler) -> Any:
+    """Front ends can answer only the approval node, so a tool's own `interrupt()` would leave the thread stuck."""
+    try:
+        return await inner(request)
+    except GraphInterrupt:
+        raise RuntimeError("this tool calls interrupt(), which works only under create_agent. Use ask_user.") from None

@@ -1,0 +1,43 @@
+"""Time travel: a new thread made of the first steps of another."""
+
+from typing import Any, cast
+
+from langchain_core.runnables import RunnableConfig
+
+from ..checkpoints.saver import SqliteCheckpointer
+from ..checkpoints.threads import Thread
+from ..common.errors import UsageError
+from ..graph.compile import compile_graph
+from ..nodes.setup import Setup
+from ..nodes.state import last_turn
+from ..nodes.toolbox import Toolbox
+
+# A fork does not inherit standing approvals, or the model could redo an effect in it unasked.
+_APPROVALS = ("yes", "allow")
+
+
+def fork_thread(saver: SqliteCheckpointer, source: Thread, at: int | None, name: str | None) -> str:
+    threads = saver.threads
+    # This graph only reads and writes state, so it needs no model.
+    graph = compile_graph(Setup(cast(Any, None), Toolbox()), checkpointer=saver)
+    messages = graph.get_state(_config(source.id)).values.get("messages", [])
+    at = len(messages) if at is None else at
+    if not 1 <= at <= len(messages):
+        raise UsageError(f"This thread has {len(messages)} steps, so there is no step {at}. `pawl show` numbers them.")
+    if name is not None and threads.get_unless_new(name):
+        raise UsageError(f"There is a thread {name!r} already. Choose another name.")
+
+    turn = last_turn(messages[:at])
+    is_answered = messages[at - 1] is turn.reply and not turn.open_calls
+    given = {option: value for option, value in source.options.get("given", {}).items() if option not in _APPROVALS}
+    fork = threads.create(source.workspace, name)
+    threads.begin_task(fork.id, source.title, {**source.options, "given": given})
+    # With their claims, calls that ran in the source ask before they run here, whatever the rules say.
+    records = [f"{kind}/{turn.key(call)}/" for call in turn.open_calls for kind in ("claim", "outcome")]
+    threads.copy_records(source.id, fork.id, ["briefing", *records])
+    graph.update_state(_config(fork.id), {"messages": messages[:at]}, as_node="model" if is_answered else "tools")
+    return fork.id
+
+
+def _config(thread_id: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread_id}}

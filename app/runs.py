@@ -1,0 +1,171 @@
+"""One run of a thread: from a task, a resume or a decision, to the next stop."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphRecursionError
+from langgraph.types import Command
+
+from ..checkpoints.locks import hold_thread
+from ..checkpoints.threads import Thread
+from ..common.errors import PawlError, RefusedAnswer, StorageError, UsageError
+from ..common.modes import ASYNC
+from ..common.progress import Listener, listening, report
+from ..common.text import well_formed
+from ..graph.guarded import HELD
+from ..nodes.state import STOPPED, note
+from .events import Relay
+from .result import Request, Result
+from .settings import SECRETS
+from .views import text_of
+from .workshop import Prepared, Workshop
+
+MAX_TASK_CHARS = 20_000_000
+_TITLE_CHARS = 80
+# The step limit and the loop guard bound a task; LangGraph's own limit must not come first.
+_NO_RECURSION_LIMIT = 10**9
+
+
+class Runs:
+    def __init__(self, workshop: Workshop, workspace: Path, options: Mapping[str, Any]) -> None:
+        self._workshop, self._workspace, self._options = workshop, workspace, options
+        self._threads = workshop.saver.threads
+
+    async def start(self, result: Result, listener: Listener | None, task: str, reference: str | None) -> Result:
+        if not task.strip():
+            raise UsageError("The task is empty. Say what to do.")
+        if len(task) > MAX_TASK_CHARS:
+            raise UsageError(
+                f"The task is over {MAX_TASK_CHARS:,} characters. Put the text in a file, and name the file."
+            )
+        task = well_formed(task)
+        with _running(result, listener) as (held, relay):
+            thread = None if reference is None else self._threads.get_unless_new(reference)
+            thread = thread and self._hold(held, thread, result)
+            prepared = await self._prepare(thread, self._options)
+            # Made only now, so that a bad setting leaves nothing behind.
+            thread = thread or self._hold(held, self._threads.create(str(self._workspace), reference), result)
+            self._remember(
+                thread, self._options, prepared, title=" ".join(task[: 4 * _TITLE_CHARS].split())[:_TITLE_CHARS]
+            )
+            await self._drive(result, relay, thread, prepared, {"messages": [("user", task)]})
+        return result
+
+    async def resume(self, result: Result, listener: Listener | None, reference: str) -> Result:
+        with _running(result, listener) as (held, relay):
+            thread = self._hold(held, self._threads.get(reference), result)
+            if thread.status == "waiting":
+                return self._ended(result, thread, [])
+            if thread.status in ("interrupted", "failed"):
+                await self._go_on(result, relay, thread, None)
+            elif not (messages := self._threads.messages(thread.id)):
+                raise UsageError(
+                    f"Thread {thread.id} holds no task yet. Give it one with `pawl run -t {thread.id} TASK`."
+                )
+            elif STOPPED in messages[-1].response_metadata:
+                await self._go_on(result, relay, thread, {"messages": [note("resume", "Go on with the task.")]})
+            else:
+                self._ended(result, thread, messages)
+        return result
+
+    async def decide(
+        self, result: Result, listener: Listener | None, request_id: str, kind: str, detail: Any
+    ) -> Result:
+        request_id = request_id.strip().lower()
+        with _running(result, listener) as (held, relay):
+            if (thread := self._threads.of_request(request_id)) is None:
+                raise RefusedAnswer(f"There is no request {request_id!r}. `pawl threads` shows what is waiting.")
+            thread = self._hold(held, thread, result)
+            pending = self._threads.pending(thread)
+            if not any(request["id"] == request_id for request in pending):
+                raise RefusedAnswer(
+                    f"Request {request_id} is no longer pending: it was already decided, or a new message declined it. "
+                    f"`pawl resume {thread.id}` goes on from where the thread stands."
+                )
+            decisions = [
+                _decision(each, kind, detail) if each["id"] == request_id else {"type": "later"} for each in pending
+            ]
+            await self._go_on(result, relay, thread, Command(resume={"decisions": decisions}))
+        return result
+
+    def _hold(self, held: ExitStack, thread: Thread, result: Result) -> Thread:
+        """Lock the thread, and return it as it stands now that nobody else can change it."""
+        result.thread_id = thread.id
+        held.enter_context(hold_thread(self._threads.database.place, thread.id))
+        return self._threads.get(thread.id)
+
+    async def _prepare(self, thread: Thread | None, options: Mapping[str, Any]) -> Prepared:
+        workspace = Path(thread.workspace) if thread and thread.workspace else self._workspace
+        return await ASYNC.offload(
+            self._workshop.prepare, workspace, options, thread and thread.options.get("last_used")
+        )
+
+    def _remember(self, thread: Thread, options: Mapping[str, Any], prepared: Prepared, title: str = "") -> None:
+        endpoint = prepared.endpoint
+        remembered = {
+            "given": {name: value for name, value in options.items() if name not in SECRETS},
+            "last_used": endpoint and {"model": endpoint.model, "base_url": endpoint.base_url},
+        }
+        self._threads.begin_task(thread.id, title, remembered)
+
+    async def _go_on(self, result: Result, relay: Relay, thread: Thread, graph_input: Any) -> None:
+        options = dict(thread.options.get("given", {}))
+        if "model" in self._options:
+            # The old address was the old model's.
+            options.pop("base_url", None)
+        options |= self._options
+        prepared = await self._prepare(thread, options)
+        self._remember(thread, options, prepared)
+        await self._drive(result, relay, thread, prepared, graph_input)
+
+    async def _drive(self, result: Result, relay: Relay, thread: Thread, prepared: Prepared, graph_input: Any) -> None:
+        report("thread", thread_id=thread.id)
+        config: RunnableConfig = {
+            "configurable": {"thread_id": thread.id, HELD: True},
+            "callbacks": [relay],
+            "recursion_limit": _NO_RECURSION_LIMIT,
+        }
+        try:
+            state = await prepared.graph.ainvoke(graph_input, config)
+        except RefusedAnswer:
+            raise
+        except Exception as error:
+            known = isinstance(error, PawlError | GraphRecursionError)
+            result.status, result.error = "failed", str(error) if known else f"{type(error).__name__}: {error}"
+            with suppress(StorageError):
+                if self._threads.get(thread.id).status == "interrupted":
+                    self._threads.set_status(thread.id, "failed")
+        else:
+            self._ended(result, self._threads.get(thread.id), state["messages"])
+            if result.status == "limit":
+                self._threads.set_status(thread.id, "limit")
+
+    def _ended(self, result: Result, thread: Thread, messages: list[Any]) -> Result:
+        if thread.status == "waiting":
+            result.status, result.pending = "waiting", [*map(Request.from_record, self._threads.pending(thread))]
+        else:
+            result.status = "limit" if STOPPED in messages[-1].response_metadata else "done"
+            result.answer = text_of(messages[-1])
+        return result
+
+
+@contextmanager
+def _running(result: Result, listener: Listener | None) -> Iterator[tuple[ExitStack, Relay]]:
+    relay = Relay(listener or (lambda event: None), result.usage)
+    with ExitStack() as held, listening(relay):
+        yield held, relay
+
+
+def _decision(request: dict[str, Any], kind: str, detail: Any) -> dict[str, Any]:
+    if kind == "approve" and request["kind"] == "question":
+        raise RefusedAnswer(f"Request {request['id']} is a question. Reply with `pawl answer {request['id']} TEXT`.")
+    if kind != "approve":
+        return {"type": kind, "message": detail and well_formed(detail)}
+    if detail is None:
+        return {"type": "approve"}
+    if not isinstance(detail, dict):
+        raise RefusedAnswer('An edit must be a JSON object of arguments, such as {"path": "notes.txt"}.')
+    return {"type": "edit", "edited_action": {"name": request["tool"], "args": {**request["args"], **detail}}}

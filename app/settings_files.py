@@ -1,0 +1,43 @@
+"""Reads settings files, however they were saved."""
+
+import io
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from ..common.errors import UsageError
+from ..common.text import NotText, decode
+
+MAX_BYTES = 1_000_000
+
+
+def read_text(path: Path) -> str:
+    """The file's text, or none if there is no such file."""
+    try:
+        if not path.is_file():
+            return ""
+        if path.stat().st_size > MAX_BYTES:
+            raise UsageError(f"{path} is larger than {MAX_BYTES:,} bytes. Shorten it.")
+        return decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
+    except NotText as error:
+        raise UsageError(f"{path}: {error}") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return {key.lower().replace("-", "_"): value for key, value in tomllib.loads(read_text(path)).items()}
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(
+            f'{path} is not valid TOML: {error}. A line looks like: model = "deepseek:deepseek-flash"'
+        ) from error
+
+
+def read_dotenv(path: Path) -> dict[str, str]:
+    if not (text := read_text(path)):
+        return {}
+    from dotenv.parser import parse_stream
+
+    # No `${…}` is expanded: a workspace's file must not be able to pull the user's other secrets into a setting.
+    return {line.key.upper(): line.value for line in parse_stream(io.StringIO(text)) if line.key and line.value}

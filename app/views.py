@@ -1,0 +1,79 @@
+"""Stored threads as plain data, for `threads`, `show` and `export`. Imports no LangChain, so those start at once."""
+
+import json
+import re
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from ..checkpoints.threads import Thread, Threads
+from .result import Request
+
+_ROLES = {"human": "user", "ai": "assistant"}
+
+
+def text_of(message: Any) -> str:
+    if isinstance(message.content, str):
+        return message.content
+    blocks = (block if isinstance(block, str) else block.get("text", "") for block in message.content)
+    return "".join(blocks)
+
+
+def summary(threads: Threads, thread: Thread) -> dict[str, Any]:
+    return {
+        "thread_id": thread.id,
+        "name": thread.name,
+        "title": thread.title,
+        "status": _status(threads, thread),
+        "workspace": thread.workspace,
+        "created": _moment(thread.created),
+        "updated": _moment(thread.updated),
+        "pending": [asdict(Request.from_record(record)) for record in threads.pending(thread)],
+    }
+
+
+def whole(threads: Threads, thread: Thread) -> dict[str, Any]:
+    """The thread with its steps, numbered as `fork --at` counts them."""
+    steps = [_step(number, message) for number, message in enumerate(threads.messages(thread.id), 1)]
+    return {**summary(threads, thread), "steps": steps}
+
+
+def as_markdown(thread: dict[str, Any]) -> str:
+    parts = [f"# {thread['title'] or thread['thread_id']}", f"Thread `{thread['thread_id']}`, {thread['status']}."]
+    for step in thread["steps"]:
+        parts.append(f"## {step['step']}. {step['role'].capitalize()} {step.get('tool') or ''}".rstrip())
+        if step["content"]:
+            parts.append(_fenced(step["content"]) if step["role"] == "tool" else step["content"])
+        for call in step.get("tool_calls", ()):
+            parts += [
+                f"Calls `{call['name']}`:",
+                _fenced(json.dumps(call["args"], ensure_ascii=False, indent=2), "json"),
+            ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max((len(run) + 1 for run in re.findall("`{3,}", text)), default=3)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _step(number: int, message: Any) -> dict[str, Any]:
+    role = "note" if "pawl_note" in message.response_metadata else _ROLES.get(message.type, message.type)
+    step = {"step": number, "role": role, "content": text_of(message)}
+    if message.type == "tool":
+        step |= {"tool": message.name, "tool_call_id": message.tool_call_id, "status": message.status}
+    if message.type == "ai" and (calls := [*message.tool_calls, *message.invalid_tool_calls]):
+        step["tool_calls"] = [{"id": call["id"], "name": call["name"], "args": call["args"]} for call in calls]
+    return step
+
+
+def _status(threads: Threads, thread: Thread) -> str:
+    if thread.status != "interrupted" or not threads.database.path:
+        return thread.status
+    from ..checkpoints.locks import is_live
+
+    return "running" if is_live(threads.database.path, thread.id) else thread.status
+
+
+def _moment(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="seconds")

@@ -1,0 +1,70 @@
+"""Builds the graph that a task's options call for, and keeps it for the next task like it."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool
+
+from ..checkpoints.saver import SqliteCheckpointer
+from ..common.errors import UsageError
+from ..common.progress import report
+from ..graph.compile import compile_graph
+from ..graph.guarded import GuardedGraph
+from .assembly import assemble, connect, own_tools
+from .endpoint import LOCAL, Endpoint, choose_endpoint
+from .settings import Settings, load_settings
+from .trust import fingerprint
+
+_GRAPHS_KEPT = 16
+
+
+@dataclass(frozen=True)
+class Prepared:
+    graph: GuardedGraph
+    settings: Settings
+    endpoint: Endpoint | None
+
+
+class Workshop:
+    def __init__(
+        self, home: Path, saver: SqliteCheckpointer, model: BaseChatModel | None = None, tools: Sequence[BaseTool] = ()
+    ) -> None:
+        self.home, self.saver = home, saver
+        self._model, self._tools = model, tools
+        self._graph = lru_cache(_GRAPHS_KEPT)(self._build)
+        self._building = threading.Lock()
+        self._said: set[str] = set()
+
+    def prepare(self, workspace: Path, options: Mapping[str, Any], last_used: Mapping[str, Any] | None) -> Prepared:
+        """May block for long: it can download and start the embedded model."""
+        if not workspace.is_dir():
+            raise UsageError(f"This thread's workspace, {workspace}, is gone. Bring the folder back to go on.")
+        settings = load_settings(self.home, workspace, options)
+        if settings.untrusted:
+            names = ", ".join(map(str, settings.untrusted))
+            self._say_once(
+                f"Not using {names}: not trusted, or changed since. Read it, then run `pawl trust` in {workspace}."
+            )
+        endpoint = None if self._model else choose_endpoint(settings, last_used)
+        if not self._model and not endpoint:
+            self._say_once("No key and no endpoint are set, so the small embedded model answers. See `pawl doctor`.")
+            endpoint = Endpoint(LOCAL)
+        with self._building:
+            graph = self._graph(settings, endpoint, *(fingerprint(Path(file)) for file in settings.tools))
+        return Prepared(graph, settings, endpoint)
+
+    def _build(self, settings: Settings, endpoint: Endpoint | None, *_tool_versions: str) -> GuardedGraph:
+        tools = [*own_tools(settings), *self._tools]
+        model = connect(settings, endpoint) if endpoint else self._model
+        assert model is not None
+        return compile_graph(assemble(settings, model, tools), checkpointer=self.saver)
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            report("notice", text=text)

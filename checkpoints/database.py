@@ -1,0 +1,127 @@
+"""A private SQLite file with a format version, whose failures name their cause."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..common.errors import StorageError
+
+MEMORY = ":memory:"
+WAIT_FOR_WRITERS_SECONDS = 60
+
+# Named and ordered; a file's format version is the number that it has had. Never change a released one.
+THREAD_MIGRATIONS = {
+    "thread index and ledger": """
+        CREATE TABLE threads (
+            id TEXT PRIMARY KEY, name TEXT UNIQUE, title TEXT NOT NULL DEFAULT '', workspace TEXT,
+            options TEXT NOT NULL DEFAULT '{}', status TEXT NOT NULL DEFAULT 'done', pause TEXT,
+            created REAL NOT NULL, updated REAL NOT NULL
+        );
+        CREATE TABLE ledger (
+            key TEXT NOT NULL, thread_id TEXT NOT NULL, type TEXT NOT NULL, value BLOB NOT NULL,
+            PRIMARY KEY (key, thread_id)
+        );
+    """,
+}
+
+_READ_ONLY = "cannot be written: it or its folder is read-only. Fix its permissions, or choose another place"
+_DAMAGED = "is damaged or is not a database. Restore it from a backup, or move it away to start afresh"
+_CAUSES = {
+    sqlite3.SQLITE_FULL: "cannot grow: the disk is full. Free some space and resume",
+    sqlite3.SQLITE_IOERR: "met a disk error: the disk may be full or failing. Free some space and resume",
+    sqlite3.SQLITE_READONLY: _READ_ONLY,
+    sqlite3.SQLITE_CANTOPEN: _READ_ONLY,
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_NOTADB: _DAMAGED,
+    sqlite3.SQLITE_BUSY: "is locked by another program. Close that program and resume",
+    sqlite3.SQLITE_TOOBIG: "cannot hold a value of over 1 GB. Make the tool return less",
+}
+
+
+class Database:
+    def __init__(self, path: str | os.PathLike[str], migrations: Mapping[str, str] = THREAD_MIGRATIONS) -> None:
+        self.path = None if path == MEMORY else Path(path).expanduser().resolve()
+        # What a lock on one of its threads is a lock in.
+        self.place = self.path or id(self)
+        self._lock = threading.RLock()
+        self._in_block = False
+        with self.explaining_failures():
+            if self.path:
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if not self.path.exists():
+                    # SQLite gives its journal files the mode of this one.
+                    self.path.touch(mode=0o600)
+            self.connection = sqlite3.connect(
+                self.path or MEMORY, WAIT_FOR_WRITERS_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
+            )
+            self._migrate(list(migrations.values()))
+            # With a write-ahead log, NORMAL survives any death of the process, though not loss of power.
+            self.connection.execute("PRAGMA synchronous = NORMAL")
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Everything written in the block is stored, or none of it. An inner block joins the outer one."""
+        with self._lock:
+            if self._in_block:
+                yield self.connection
+                return
+            self._in_block = True
+            try:
+                with self.explaining_failures(), self.connection:
+                    yield self.connection
+            finally:
+                self._in_block = False
+
+    def rows(self, query: str, *parameters: object) -> list[tuple]:
+        with self.transaction() as connection:
+            return connection.execute(query, parameters).fetchall()
+
+    def scrub(self) -> None:
+        """Rewrite the file, so that deleted rows can no longer be read from it and their space is free."""
+        self.rows("VACUUM")
+        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        with self._lock:
+            self.connection.close()
+
+    def damaged(self) -> StorageError:
+        return StorageError(f"The database {self.path} {_DAMAGED}.")
+
+    @contextmanager
+    def explaining_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            # The low byte of an extended code is its primary code.
+            cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "cannot be used")
+            raise StorageError(f"The database {self.path} {cause} ({error}).") from error
+        except OSError as error:
+            raise StorageError(
+                f"The database {self.path} cannot be used: {error.strerror}. Fix that, or choose another place."
+            ) from error
+
+    def _migrate(self, migrations: list[str]) -> None:
+        if self._version(len(migrations)) == len(migrations):
+            return
+        from .locks import exclusively
+
+        # Switching to a write-ahead log does not wait for other processes by itself.
+        with exclusively(self.path, "migration", WAIT_FOR_WRITERS_SECONDS):
+            self.connection.execute("PRAGMA journal_mode = WAL")
+            for done in range(self._version(len(migrations)), len(migrations)):
+                self.connection.executescript(
+                    f"BEGIN IMMEDIATE; {migrations[done]}; PRAGMA user_version = {done + 1}; COMMIT;"
+                )
+
+    def _version(self, newest: int) -> int:
+        (version,) = self.connection.execute("PRAGMA user_version").fetchone()
+        if version > newest:
+            raise StorageError(
+                f"The database {self.path} has format version {version}, from a newer Pawl; "
+                f"this one reads up to {newest}. Upgrade Pawl."
+            )
+        return version

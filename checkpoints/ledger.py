@@ -1,0 +1,106 @@
+"""A thread's ledger: records that are written once and never change, outside its checkpoints.
+
+LangGraph reruns a node that did not finish, and time travel goes back behind one that did. Whatever must not happen
+twice is therefore entered here, where the first writer wins.
+"""
+
+from typing import Any
+from uuid import NAMESPACE_OID, uuid4, uuid5
+
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER
+from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
+
+from ..common.modes import Mode
+from .saver import SqliteCheckpointer
+
+# A server hides the saver behind a wrapper of its own; this `configurable` key names the real one.
+REAL_SAVER = "__pawl_saver"
+
+
+class Ledger:
+    """Without a checkpointer nothing is ever resumed, so nothing needs keeping."""
+
+    durable = False
+    # Whether a lock keeps other processes off the thread while this run lives.
+    exclusive = True
+
+    def __init__(self, thread_id: str) -> None:
+        self.thread_id = thread_id
+
+    async def get(self, key: str) -> Any:
+        return None
+
+    async def add(self, key: str, value: Any) -> bool:
+        """Store a record, unless the key has one. True if this call stored it."""
+        return True
+
+    async def keep(self, key: str, value: Any) -> Any:
+        """Store a record, unless the key has one, and return the one that stands."""
+        return value if await self.add(key, value) else await self.get(key)
+
+
+class _TableLedger(Ledger):
+    durable = True
+
+    def __init__(self, thread_id: str, saver: SqliteCheckpointer, mode: Mode) -> None:
+        super().__init__(thread_id)
+        self._saver, self._mode = saver, mode
+
+    async def get(self, key: str) -> Any:
+        rows = await self._rows("SELECT type, value FROM ledger WHERE key = ? AND thread_id = ?", key)
+        return self._saver.serde.loads_typed(rows[0]) if rows else None
+
+    async def add(self, key: str, value: Any) -> bool:
+        query = "INSERT OR IGNORE INTO ledger (key, thread_id, type, value) VALUES (?, ?, ?, ?) RETURNING 1"
+        return bool(await self._rows(query, key, *self._saver.serde.dumps_typed(value)))
+
+    async def _rows(self, query: str, key: str, *rest: object) -> list[tuple]:
+        arguments = (query, key, self.thread_id, *rest)
+        rows = self._saver.database.rows
+        return await self._saver.run(rows, *arguments) if self._mode.is_async else rows(*arguments)
+
+
+class _SaverLedger(Ledger):
+    """On any other saver: `put_writes` keeps the first write, here in a namespace that no graph reads."""
+
+    durable = True
+    exclusive = False
+
+    def __init__(self, thread_id: str, saver: BaseCheckpointSaver, mode: Mode) -> None:
+        super().__init__(thread_id)
+        self._saver, self._mode = saver, mode
+
+    async def get(self, key: str) -> Any:
+        return (await self._entry(key))[1]
+
+    async def add(self, key: str, value: Any) -> bool:
+        writer, record_id = uuid4().hex, _record_id(key)
+        # Writes can be read back only through a checkpoint, so each record gets an empty one.
+        holder = {**empty_checkpoint(), "id": record_id}
+        await self._mode.call(self._saver, "put", self._place(), holder, {"source": "update", "step": -1}, {})
+        entry = [("record", [writer, value])]
+        await self._mode.call(self._saver, "put_writes", self._place(checkpoint_id=record_id), entry, record_id)
+        return (await self._entry(key))[0] == writer
+
+    async def _entry(self, key: str) -> list[Any]:
+        saved = await self._mode.call(self._saver, "get_tuple", self._place(checkpoint_id=_record_id(key)))
+        return saved.pending_writes[0][2] if saved and saved.pending_writes else [None, None]
+
+    def _place(self, **more: str) -> RunnableConfig:
+        return {"configurable": {"thread_id": self.thread_id, "checkpoint_ns": "pawl-ledger", **more}}
+
+
+def _record_id(key: str) -> str:
+    return str(uuid5(NAMESPACE_OID, key))
+
+
+def ledger_for(config: RunnableConfig, mode: Mode) -> Ledger:
+    """The ledger of the thread that a node is running in."""
+    where = config.get("configurable", {})
+    saver, thread_id = where.get(REAL_SAVER) or where.get(CONFIG_KEY_CHECKPOINTER), str(where.get("thread_id", ""))
+    if isinstance(saver, SqliteCheckpointer):
+        return _TableLedger(thread_id, saver, mode)
+    if isinstance(saver, BaseCheckpointSaver):
+        return _SaverLedger(thread_id, saver, mode)
+    return Ledger(thread_id)

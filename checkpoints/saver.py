@@ -1,0 +1,137 @@
+"""LangGraph's SQLite saver, made safe to share between processes and usable from async code."""
+
+import os
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import Any, Self, TypeVar
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import ChannelVersions, Checkpoint, CheckpointMetadata, CheckpointTuple
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.serde.types import INTERRUPT, RESUME, TASKS
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.constants import START
+
+from ..common.modes import ASYNC
+from .database import Database
+from .threads import Threads
+
+T = TypeVar("T")
+
+
+class _DataOnly(JsonPlusSerializer):
+    """The stock serializer imports and calls whatever a stored value names. This one builds listed types only."""
+
+    def __init__(self, database: Database, types: Iterable[type]) -> None:
+        super().__init__(allowed_msgpack_modules=list(types))
+        self._database = database
+
+    def loads_typed(self, data: tuple[str, bytes]) -> Any:
+        if data[0] not in {"msgpack", "null", "bytes", "bytearray"}:
+            raise self._database.damaged()
+        try:
+            return super().loads_typed(data)
+        except ValueError as error:
+            raise self._database.damaged() from error
+
+
+class SqliteCheckpointer(SqliteSaver):
+    """Threads in one SQLite file.
+
+    `types` are your own classes to rebuild on loading, besides those of the agent's schemas; others load as dicts.
+    Async callers write inline, which beats a thread hop; `offload=True` is for loops that refuse blocking calls.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, types: Iterable[type] = (), offload: bool = False) -> None:
+        self.database = Database(path)
+        self.threads = Threads(self.database)
+        self.offload = offload
+        super().__init__(self.database.connection, serde=_DataOnly(self.database, types))
+        with self.database.transaction():
+            self.setup()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.database.close()
+
+    @contextmanager
+    def cursor(self, transaction: bool = True) -> Iterator[sqlite3.Cursor]:  # pyright: ignore[reportIncompatibleMethodOverride]
+        with self.database.transaction() as connection, closing(connection.cursor()) as cursor:
+            yield cursor
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        unfinished = any(
+            channel == START or channel.startswith("branch:to:") or (channel == TASKS and value)
+            for channel, value in checkpoint["channel_values"].items()
+        )
+        with self._indexing(config, "interrupted" if unfinished else "done"):
+            return super().put(config, checkpoint, metadata, new_versions)
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        first = writes[0][0] if writes else None
+        if first not in (INTERRUPT, RESUME):
+            return super().put_writes(config, writes, task_id, task_path)
+        with (
+            self._indexing(config, "waiting", task_id) if first == INTERRUPT else self._indexing(config, "interrupted")
+        ):
+            return super().put_writes(config, writes, task_id, task_path)
+
+    @contextmanager
+    def _indexing(self, config: RunnableConfig, status: str, pause: str | None = None) -> Iterator[None]:
+        """Update the thread index in the same transaction as the block, so that no crash parts them."""
+        where = config.get("configurable", {})
+        with self.database.transaction():
+            if not where.get("checkpoint_ns"):
+                self.threads.set_status(str(where["thread_id"]), status, pause)
+            yield
+
+    def delete_thread(self, thread_id: str) -> None:
+        self.threads.delete(str(thread_id))
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        # Values are stored inside each checkpoint, so a counter does, at a twentieth of the stock string's size.
+        return super().get_next_version(current, channel) if isinstance(current, str) else (current or 0) + 1
+
+    async def run(self, function: Callable[..., T], /, *args: Any) -> T:
+        return await ASYNC.offload(function, *args) if self.offload else function(*args)
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await self.run(self.get_tuple, config)
+
+    async def alist(self, config: RunnableConfig | None, **filters: Any) -> AsyncIterator[CheckpointTuple]:
+        for saved in await self.run(lambda: [*self.list(config, **filters)]):
+            yield saved
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return await self.run(self.put, config, checkpoint, metadata, new_versions)
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        await self.run(self.put_writes, config, writes, task_id, task_path)
+
+    async def aget_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Mapping[str, Any]:
+        return await self.run(lambda: self.get_delta_channel_history(config=config, channels=channels))
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await self.run(self.delete_thread, thread_id)

@@ -1,0 +1,182 @@
+"""The index of threads, and what can be read about one without starting LangGraph."""
+
+import json
+import re
+import time
+from dataclasses import dataclass, fields
+from types import SimpleNamespace
+from typing import Any
+from uuid import uuid4
+
+import ormsgpack
+
+from ..common.errors import UsageError
+from .database import Database
+from .transcript import merge
+
+MAX_NAME_LENGTH = 200
+# A word that begins like a thread id is never taken for the name of a new thread.
+_LOOKS_LIKE_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f-]*|(?=.*[a-f])[0-9a-f]{8,32}", re.IGNORECASE)
+_SHORTEST_PREFIX_BESIDE_NAMES = 4
+
+_ANCESTRY = """
+    WITH RECURSIVE line(id, parent, checkpoint) AS (
+        SELECT * FROM (
+            SELECT checkpoint_id, parent_checkpoint_id, checkpoint FROM checkpoints
+            WHERE thread_id = :thread AND checkpoint_ns = '' ORDER BY checkpoint_id DESC LIMIT 1
+        )
+        UNION ALL
+        SELECT checkpoint_id, parent_checkpoint_id, checkpoints.checkpoint FROM line CROSS JOIN checkpoints
+        WHERE thread_id = :thread AND checkpoint_ns = '' AND checkpoint_id = line.parent
+    )
+    SELECT id, checkpoint FROM line
+"""
+_MESSAGE_WRITES = """
+    SELECT value FROM writes WHERE thread_id = ? AND checkpoint_ns = '' AND checkpoint_id = ? AND channel = 'messages'
+    ORDER BY task_path, task_id, idx
+"""
+# The stock serializer's extension codes.
+_PYDANTIC, _SNAPSHOT = 5, 7
+
+
+@dataclass(frozen=True)
+class Thread:
+    id: str
+    name: str | None
+    title: str
+    workspace: str | None
+    options: dict[str, Any]
+    # done, waiting, limit, failed, or interrupted: which is also how a live run's thread is stored.
+    status: str
+    pause: str | None
+    created: float
+    updated: float
+
+
+_COLUMNS = ", ".join(field.name for field in fields(Thread))
+
+
+class Threads:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def recent(self, limit: int = -1, *, waiting_first: bool = False) -> list[Thread]:
+        order = "status = 'waiting' DESC, " if waiting_first else ""
+        return self._select(f"ORDER BY {order}updated DESC LIMIT ?", limit)
+
+    def get(self, reference: str) -> Thread:
+        """The thread with this id, name or unambiguous id prefix."""
+        if thread := self._find(reference, shortest_prefix=1):
+            return thread
+        raise UsageError(f"There is no thread {reference!r}. `pawl threads` lists them.")
+
+    def get_unless_new(self, reference: str) -> Thread | None:
+        """As `get`, but None for a word that can name a new thread."""
+        if _LOOKS_LIKE_ID.fullmatch(reference):
+            return self.get(reference)
+        if not reference.strip() or len(reference) > MAX_NAME_LENGTH or not reference.isprintable():
+            raise UsageError(f"A thread's name must have 1 to {MAX_NAME_LENGTH} printable characters.")
+        return self._find(reference, _SHORTEST_PREFIX_BESIDE_NAMES)
+
+    def create(self, workspace: str | None, name: str | None = None) -> Thread:
+        """A new thread; or the one of that name, if another process has just made it."""
+        thread_id, now = str(uuid4()), time.time()
+        query = "INSERT OR IGNORE INTO threads (id, name, workspace, created, updated) VALUES (?, ?, ?, ?, ?)"
+        self.database.rows(query, thread_id, name, workspace, now, now)
+        return self.get(name or thread_id)
+
+    def begin_task(self, thread_id: str, title: str, options: dict[str, Any]) -> None:
+        query = "UPDATE threads SET options = ?, title = iif(title = '', ?, title) WHERE id = ?"
+        self.database.rows(query, json.dumps(options), title, thread_id)
+
+    def set_status(self, thread_id: str, status: str, pause: str | None = None) -> None:
+        self.database.rows(
+            "INSERT INTO threads (id, status, pause, created, updated) VALUES (?1, ?2, ?3, ?4, ?4) "
+            "ON CONFLICT (id) DO UPDATE SET status = ?2, pause = ?3, updated = ?4",
+            *(thread_id, status, pause, time.time()),
+        )
+
+    def delete(self, thread_id: str) -> None:
+        """Remove every trace of the thread. Refused while it runs."""
+        from .locks import hold_thread, remove_lock
+
+        with hold_thread(self.database.place, thread_id):
+            with self.database.transaction() as connection:
+                connection.execute("DELETE FROM threads WHERE id = ?", (thread_id,))
+                for table in ("checkpoints", "writes", "ledger"):
+                    connection.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
+            if self.database.path:
+                remove_lock(self.database.path, thread_id)
+        self.database.scrub()
+
+    def pending(self, thread: Thread) -> list[dict[str, Any]]:
+        """The requests that wait for a person."""
+        pause = thread.pause and self.record(thread.id, f"pause/{thread.pause}")
+        return pause["requests"] if pause else []
+
+    def of_request(self, request_id: str) -> Thread | None:
+        rows = self.database.rows("SELECT thread_id FROM ledger WHERE key = ?", f"request/{request_id}")
+        return self.get(rows[0][0]) if rows else None
+
+    def record(self, thread_id: str, key: str) -> Any:
+        """One record of the thread's ledger, as plain data."""
+        rows = self.database.rows("SELECT value FROM ledger WHERE key = ? AND thread_id = ?", key, thread_id)
+        return self._unpack(rows[0][0]) if rows else None
+
+    def copy_records(self, source_id: str, target_id: str, key_prefixes: list[str]) -> None:
+        query = (
+            "INSERT INTO ledger SELECT key, ?1, type, value FROM ledger "
+            "WHERE key >= ?2 AND key < ?2 || '~' AND thread_id = ?3"
+        )
+        with self.database.transaction() as connection:
+            connection.executemany(query, [(target_id, prefix, source_id) for prefix in key_prefixes])
+
+    def messages(self, thread_id: str) -> list[Any]:
+        """The thread's history, with the attributes of LangChain's messages."""
+        start: list[Any] = []
+        batches: list[list[Any]] = []
+        with self.database.transaction() as connection:
+            for checkpoint_id, checkpoint in connection.execute(_ANCESTRY, {"thread": thread_id}):
+                writes = connection.execute(_MESSAGE_WRITES, (thread_id, checkpoint_id))
+                batches.append([message for (value,) in writes for message in _as_messages(self._unpack(value))])
+                if (snapshot := self._unpack(checkpoint)["channel_values"].get("messages")) is not None:
+                    start = snapshot
+                    break
+        return merge(start, (message for batch in reversed(batches) for message in batch))
+
+    def _find(self, reference: str, shortest_prefix: int) -> Thread | None:
+        if exact := self._select("WHERE id = ?1 OR name = ?1", reference):
+            return exact[0]
+        if len(reference) < shortest_prefix:
+            return None
+        found = self._select("WHERE id >= ?1 AND id < ?1 || '~' LIMIT 4", reference.lower())
+        if len(found) > 1:
+            ids = ", ".join(thread.id for thread in found)
+            raise UsageError(f"Several thread ids begin with {reference!r} ({ids}). Type more of it.")
+        return found[0] if found else None
+
+    def _select(self, clauses: str, *parameters: object) -> list[Thread]:
+        rows = self.database.rows(f"SELECT {_COLUMNS} FROM threads {clauses}", *parameters)
+        return [Thread(*row[:4], json.loads(row[4]), *row[5:]) for row in rows]  # pyright: ignore[reportCallIssue]
+
+    def _unpack(self, packed: bytes) -> Any:
+        try:
+            return _unpack(packed)
+        except ValueError as error:
+            raise self.database.damaged() from error
+
+
+def _unpack(packed: bytes) -> Any:
+    return ormsgpack.unpackb(packed, ext_hook=_extension, option=ormsgpack.OPT_NON_STR_KEYS)
+
+
+def _extension(code: int, packed: bytes) -> Any:
+    """Stored objects are (module, class, fields): only the fields are taken, and nothing is imported."""
+    value = _unpack(packed)
+    if code == _SNAPSHOT:
+        return value
+    return SimpleNamespace(**value[2]) if code == _PYDANTIC and "content" in value[2] else value[2]
+
+
+def _as_messages(write: Any) -> list[Any]:
+    return write if isinstance(write, list) else [write]

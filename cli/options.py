@@ -1,0 +1,44 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from ..app.agent import Agent
+
+Decorated = TypeVar("Decorated", bound=Callable[..., Any])
+
+json_option = click.option("--json", is_flag=True, help="Print one JSON value.")
+
+_TASK_OPTIONS = [
+    click.option("--model", metavar="NAME", help="Such as deepseek:deepseek-flash, local, or a GGUF file."),
+    click.option("--base-url", metavar="URL", help="Any OpenAI-compatible endpoint."),
+    click.option("--tools", metavar="FILE.py", multiple=True, help="Your own tools. May be repeated."),
+    click.option(
+        "--allow", metavar="RULE", multiple=True, help="Run these calls unasked, such as 'run_command(npm *)'."
+    ),
+    click.option("--yes", is_flag=True, help="Approve changes in the workspace, and your own tools."),
+    click.option("--read-only", is_flag=True, help="Forbid every change."),
+    click.option("--system", metavar="TEXT", help="Replace the system prompt."),
+    click.option("--max-steps", metavar="N", help="Model calls a task (25)."),
+    json_option,
+]
+
+
+def task_options(command: Decorated) -> Decorated:
+    for option in reversed(_TASK_OPTIONS):
+        command = option(command)
+    return command
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Only what was typed, so that the rest comes from the task or from the settings."""
+    return {name: value for name, value in options.items() if value not in (None, False, ())}
+
+
+def open_agent(options: dict[str, Any]) -> "Agent":
+    from ..app.agent import Agent
+
+    return Agent(**given(options))

@@ -1,0 +1,109 @@
+"""The commands that run the agent."""
+
+import json as json_module
+import os
+import select
+import stat
+import sys
+from functools import partial
+from typing import Any
+
+import click
+
+from ..common.errors import RefusedAnswer, UsageError
+from ..common.text import NotText, decode
+from .options import open_agent, task_options
+from .progress import say
+from .session import EXIT_CODES, carry, has_terminal
+
+MAX_PIPED_BYTES = 20_000_000
+_QUIET_PIPE_SECONDS = 2
+
+
+def _finish(options: dict[str, Any], json: bool, method: str, *arguments: Any) -> int:
+    agent = open_agent(options)
+    result = carry(agent, partial(getattr(agent, method), *arguments), json=json)
+    if result.status == "done" and not json:
+        say(f"Thread {result.thread_id}")
+    return EXIT_CODES[result.status]
+
+
+@click.command()
+@click.argument("task", nargs=-1)
+@click.option("-t", "--thread", metavar="THREAD", help="Continue this thread, or start one of this name.")
+@click.option("-c", "--continue", "latest", is_flag=True, help="Continue the latest thread.")
+@task_options
+def run(task: tuple[str, ...], thread: str | None, latest: bool, json: bool, **options: Any) -> int:
+    """Do one task. Piped input is appended to it."""
+    text = "\n\n".join(filter(str.strip, [" ".join(task), _piped_input()]))
+    return _finish(options, json, "run", text, chosen_thread(thread, latest))
+
+
+@click.command()
+@click.argument("thread")
+@task_options
+def resume(thread: str, json: bool, **options: Any) -> int:
+    """Go on after a crash, Ctrl-C, error or step limit."""
+    return _finish(options, json, "resume", thread)
+
+
+@click.command()
+@click.argument("request")
+@click.option("--edit", metavar="JSON", help='Arguments to change first, such as \'{"path": "b.txt"}\'.')
+@task_options
+def approve(request: str, edit: str | None, json: bool, **options: Any) -> int:
+    """Let a waiting call run, and go on."""
+    try:
+        changes = None if edit is None else json_module.loads(edit)
+    except (ValueError, RecursionError) as error:
+        raise RefusedAnswer(f"--edit is not valid JSON: {error}. The request is still pending.") from None
+    # JSON's null must not pass for "no edit".
+    return _finish(options, json, "approve", request, [] if edit is not None and changes is None else changes)
+
+
+@click.command()
+@click.argument("request")
+@click.option("-m", "--message", metavar="WHY", help="The reason, for the model.")
+@task_options
+def reject(request: str, message: str | None, json: bool, **options: Any) -> int:
+    """Refuse a waiting call, and go on."""
+    return _finish(options, json, "reject", request, message)
+
+
+@click.command()
+@click.argument("request")
+@click.argument("text", nargs=-1, required=True)
+@task_options
+def answer(request: str, text: tuple[str, ...], json: bool, **options: Any) -> int:
+    """Answer a question, and go on."""
+    return _finish(options, json, "answer", request, " ".join(text))
+
+
+def chosen_thread(thread: str | None, latest: bool) -> str | None:
+    if not latest:
+        return thread
+    if thread is not None:
+        raise UsageError("Give either -t THREAD or -c, not both.")
+    from ..app.home import data_folder, stored_threads
+
+    if not (found := stored_threads(data_folder()).recent(1)):
+        raise UsageError("There is no thread to continue yet. Leave out -c to start one.")
+    return found[0].id
+
+
+def _piped_input() -> str:
+    if sys.stdin is None or has_terminal():
+        return ""
+    kind = os.fstat(sys.stdin.fileno()).st_mode
+    # A socket is what a parent program left open, not something that the user piped in.
+    if stat.S_ISSOCK(kind) and not select.select([sys.stdin], [], [], 0.2)[0]:
+        return ""
+    if os.name == "posix" and not select.select([sys.stdin], [], [], _QUIET_PIPE_SECONDS)[0]:
+        say("Waiting for piped input. If there is none, run again with </dev/null.")
+    data = sys.stdin.buffer.read(MAX_PIPED_BYTES + 1)
+    if len(data) > MAX_PIPED_BYTES:
+        raise UsageError(f"The piped input is over {MAX_PIPED_BYTES:,} bytes. Save it to a file, and name the file.")
+    try:
+        return decode(data).replace("\r\n", "\n") if data else ""
+    except NotText as error:
+        raise UsageError(f"The piped input: {error}") from None

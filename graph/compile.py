@@ -1,0 +1,64 @@
+"""From a setup to a runnable graph, with the caller's state schemas merged into ours."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, NotRequired, Required, cast, get_args, get_origin, get_type_hints
+
+from langchain.agents.middleware.types import OmitFromSchema
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.graph import StateGraph, add_messages
+from typing_extensions import TypedDict
+
+from ..nodes import stock
+from ..nodes.setup import Setup
+from ..nodes.state import State
+from .guarded import GuardedGraph
+from .loop import draw
+
+# In supersteps, and the same as LangChain's.
+RECURSION_LIMIT = 9999
+
+
+def compile_graph(
+    setup: Setup,
+    *,
+    state_schemas: Sequence[type] = (),
+    context_schema: type | None = None,
+    checkpointer: Any = None,
+    **options: Any,
+) -> GuardedGraph:
+    fields = get_type_hints(State, include_extras=True)
+    for schema in state_schemas:
+        declared = get_type_hints(schema, include_extras=True)
+        # Our history does all that `add_messages` does; any other reducer is the caller's own choice.
+        fields |= {name: hint for name, hint in declared.items() if name != "messages" or not _is_stock_history(hint)}
+    builder = StateGraph(
+        _schema("StateSchema", fields),
+        context_schema,
+        input_schema=_schema("InputSchema", fields, without="input"),
+        output_schema=_schema("OutputSchema", fields, without="output"),
+    )
+    if isinstance(checkpointer, BaseCheckpointSaver):
+        own_types = [*state_schemas, getattr(setup.formats.requested, "schema", None)]
+        checkpointer = checkpointer.with_allowlist(stock.collect_allowlist(schemas=cast(list[type], own_types)))
+    graph = draw(setup, builder).compile(checkpointer, name=setup.name, **options)
+    graph.__class__ = GuardedGraph
+    metadata = {"ls_integration": "langchain_create_agent", **({"lc_agent_name": setup.name} if setup.name else {})}
+    return cast(GuardedGraph, graph.with_config({"recursion_limit": RECURSION_LIMIT, "metadata": metadata}))
+
+
+def _marks(hint: Any) -> tuple[Any, ...]:
+    if get_origin(hint) in (Required, NotRequired):
+        return _marks(get_args(hint)[0])
+    return get_args(hint)[1:] if get_origin(hint) is Annotated else ()
+
+
+def _is_stock_history(hint: Any) -> bool:
+    return any(mark is add_messages for mark in _marks(hint))
+
+
+def _schema(name: str, fields: dict[str, Any], without: str | None = None) -> Any:
+    def is_left_out(hint: Any) -> bool:
+        return bool(without) and any(isinstance(m, OmitFromSchema) and getattr(m, without or "") for m in _marks(hint))
+
+    kept = {field: hint for field, hint in fields.items() if not is_left_out(hint)}
+    return cast(Any, TypedDict)(name, kept)

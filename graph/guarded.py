@@ -1,0 +1,177 @@
+"""The compiled graph. Around each run it keeps the parts of the promise that no node can.
+
+One live run a thread; each step stored before the next starts; no stale answer taken; no accepted message dropped.
+"""
+
+import sqlite3
+from collections.abc import AsyncIterator, Hashable, Iterator
+from contextlib import ExitStack, aclosing, closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+from uuid import uuid4
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.constants import START
+from langgraph.errors import is_invalid_resume
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Command, Overwrite
+from pydantic import ValidationError
+
+from ..checkpoints.ledger import REAL_SAVER
+from ..checkpoints.locks import hold_thread
+from ..checkpoints.saver import SqliteCheckpointer
+from ..common.errors import RefusedAnswer, ThreadBusy
+from ..common.modes import ASYNC, BLOCKING, Mode, finish
+from ..nodes import stock
+from ..nodes.model import BRANCH
+from ..nodes.state import as_messages, with_ids
+
+# A `configurable` key: the caller holds the thread already.
+HELD = "__pawl_held"
+# LangGraph's default pool would run only as many calls at once as there are cores, plus four.
+PARALLEL_CALLS = 128
+_CLOSING_SECONDS = 0.05
+
+
+class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
+    def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:  # pyright: ignore[reportIncompatibleMethodOverride]
+        at_pause: list[Any] = []
+        with ExitStack() as run:
+            input, config = finish(self._admit(BLOCKING, run, input, config, options))
+            for chunk in run.enter_context(closing(cast(Any, super().stream(input, config, **options)))):
+                if at_pause or _shows_pause(chunk):
+                    at_pause.append(chunk)
+                else:
+                    yield chunk
+        # Callers answer a pause as soon as they see it, so the thread is let go first.
+        yield from at_pause
+
+    async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:  # pyright: ignore[reportIncompatibleMethodOverride]
+        at_pause: list[Any] = []
+        with ExitStack() as run:
+            input, config = await self._admit(ASYNC, run, input, config, options)
+            async with aclosing(cast(Any, super().astream(input, config, **options))) as chunks:
+                async for chunk in chunks:
+                    if at_pause or _shows_pause(chunk):
+                        at_pause.append(chunk)
+                    else:
+                        yield chunk
+        for chunk in at_pause:
+            yield chunk
+
+    async def _admit(
+        self, mode: Mode, run: ExitStack, input: Any, given: RunnableConfig | None, options: dict[str, Any]
+    ) -> tuple[Any, RunnableConfig]:
+        """Hold the thread for as long as `run` is open, and return the input and config to run with."""
+        config = stock.ensure_config(self.config, given)
+        where = config.get("configurable", {})
+        given = {**(given or {})}
+        if not mode.is_async and not config.get("max_concurrency"):
+            given["max_concurrency"] = PARALLEL_CALLS
+        run.enter_context(_explaining_bad_answers())
+        saver = stock.saver_of(self, config)
+        if not isinstance(saver, BaseCheckpointSaver) or "thread_id" not in where:
+            return input, given
+        options["durability"] = "sync"
+        if stock.TASK_ID in where:
+            # A node of a larger graph: the thread is that graph's to guard.
+            return input, given
+
+        place: RunnableConfig = {"configurable": {**where, "checkpoint_ns": ""}}
+        is_answer = isinstance(input, Command) and input.resume is not None
+        if not where.get(HELD):
+            await _hold(mode, run, where.get(REAL_SAVER, saver), str(where["thread_id"]), patient=not is_answer)
+        saved: CheckpointTuple | None = await mode.call(saver, "get_tuple", place)
+        if saved and (where.get("checkpoint_id") or saved.metadata.get("source") in ("update", "fork")):
+            branch = uuid4().hex if where.get("checkpoint_id") and not is_answer else saved.checkpoint["id"]
+            given["configurable"] = {**given.get("configurable", {}), BRANCH: branch}
+        if is_answer:
+            return _addressed(input, saved, went_back=bool(where.get("checkpoint_id"))), given
+        if isinstance(input, dict) and "messages" in input and not isinstance(input["messages"], Overwrite):
+            unapplied = _unapplied(saved) if saved and not where.get("checkpoint_id") else []
+            input = {**input, "messages": [*unapplied, *with_ids(input["messages"])]}
+        return input, given
+
+
+async def _hold(mode: Mode, run: ExitStack, saver: BaseCheckpointSaver, thread_id: str, *, patient: bool) -> None:
+    store = _store_of(saver)
+    locking = mode if getattr(saver, "offload", False) else BLOCKING
+    for last_try in (not (patient and mode.is_async), True):
+        try:
+            run.enter_context(await locking.offload(hold_thread, store, thread_id))
+            return
+        except ThreadBusy:
+            if last_try:
+                raise
+            # An async stream that its reader left is closed only on a later turn of the event loop.
+            await mode.sleep(_CLOSING_SECONDS)
+
+
+def _store_of(saver: BaseCheckpointSaver) -> Path | Hashable:
+    if isinstance(saver, SqliteCheckpointer):
+        return saver.database.place
+    if isinstance(saver, SqliteSaver) and isinstance(saver.conn, sqlite3.Connection):
+        with saver.cursor(transaction=False) as cursor:
+            if file := cursor.execute("PRAGMA database_list").fetchone()[2]:
+                return Path(file).resolve()
+    return id(saver)
+
+
+def _addressed(answer: Command[Any], saved: CheckpointTuple | None, *, went_back: bool) -> Command[Any]:
+    """Tie an answer to the pause that is open now. LangGraph would keep a loose one for whichever pause came next."""
+    statuses = stock.read_task_statuses(saved.pending_writes or []).values() if saved else ()
+    waiting = [
+        pause.id for status in statuses for pause in (status.interrupts if went_back else status.pending_interrupts)
+    ]
+    if not waiting:
+        raise RefusedAnswer(
+            "Nothing is waiting for an answer on this thread. If it stopped midway, invoke it with None."
+        )
+    resume = answer.resume
+    if isinstance(resume, dict) and resume and all(map(stock.is_interrupt_id, resume)):
+        if stale := resume.keys() - waiting:
+            raise RefusedAnswer(
+                f"The pause {min(stale)} was already answered, or is not this thread's. Waiting: {waiting}."
+            )
+        return answer
+    return replace(answer, resume={waiting[0]: resume}) if len(waiting) == 1 else answer
+
+
+def _unapplied(saved: CheckpointTuple) -> list[Any]:
+    """What was stored just before a stop, and which LangGraph drops when new input comes: a message, or results."""
+    accepted = saved.checkpoint["channel_values"].get(START)
+    messages = accepted.get("messages", []) if isinstance(accepted, dict) else []
+    writes = [value for _, channel, value in saved.pending_writes or [] if channel == "messages"]
+    results = [
+        message
+        for write in writes
+        if isinstance(write, list)
+        for message in as_messages(write)
+        if message.type == "tool"
+    ]
+    return [*results, *([] if isinstance(messages, Overwrite) else as_messages(messages))]
+
+
+def _shows_pause(chunk: Any) -> bool:
+    data = chunk[-1] if isinstance(chunk, tuple) else chunk
+    if not isinstance(data, dict):
+        return False
+    # A part of stream version 2 carries its payload under "data".
+    return "__interrupt__" in data or bool(data.get("interrupts")) or ("ns" in data and _shows_pause(data.get("data")))
+
+
+@contextmanager
+def _explaining_bad_answers() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        if not is_invalid_resume(error):
+            raise
+        faults = "; ".join(
+            f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ").removeprefix("Value error, ")
+            for fault in error.errors()
+        )
+        raise RefusedAnswer(f"The answer was refused, and the request is still pending: {faults}.") from None

@@ -1,0 +1,57 @@
+"""The agent: a `while` loop, drawn as a graph so that it can stop between any two steps and go on later.
+
+START → model ─ router ─→ END
+          ↑        ├────→ tools ──────────┐
+          │        └────→ approval → tools┤
+          └───────────────────────────────┘
+"""
+
+from typing import Any, Literal
+
+from langgraph.graph import END, START, StateGraph
+from langgraph.runtime import Runtime
+from langgraph.types import Send
+
+from ..nodes.approval import seek_approval
+from ..nodes.model import call_model
+from ..nodes.setup import Setup
+from ..nodes.state import State, last_turn
+from ..nodes.tools import run_tool
+from .wiring import node, router
+
+
+def after_model(
+    setup: Setup, state: State, runtime: Runtime[Any]
+) -> Literal["approval", "model", "__end__"] | list[Send]:
+    """Calls run, each as a task of its own, unless one needs a person. A reply without calls is the answer."""
+    if "detour" in state:
+        return state["detour"]
+    turn = last_turn(state["messages"])
+    if turn.open_calls:
+        if setup.gate and any(setup.gate(call, state, runtime) for call in turn.open_calls):
+            return "approval"
+        return [Send("tools", [call]) for call in turn.open_calls]
+    if setup.is_final(turn, state):
+        return "__end__"
+    # Its calls were malformed and have their errors already, or only a structured answer will do.
+    must_try_again = turn.results or (setup.formats.tools and not setup.toolbox.by_name)
+    return "model" if must_try_again and state.get("structured_response") is None else "__end__"
+
+
+def after_tools(setup: Setup, state: State, runtime: Runtime[Any]) -> Literal["model", "__end__"]:
+    """Results go back to the model, unless they are themselves the answer (`return_direct`)."""
+    return "__end__" if setup.is_final(last_turn(state["messages"]), state) else "model"
+
+
+def draw(setup: Setup, graph: StateGraph[Any, Any, Any, Any]) -> StateGraph[Any, Any, Any, Any]:
+    graph.add_node("model", node(call_model, setup))
+    graph.add_node("approval", node(seek_approval, setup), destinations=("tools", "model"))
+    graph.add_node("tools", node(run_tool, setup))
+
+    graph.add_edge(START, "model")
+    graph.add_conditional_edges("model", router(after_model, setup), ["tools", "approval", "model", END])
+    if setup.can_end_in_tools:
+        graph.add_conditional_edges("tools", router(after_tools, setup), ["model", END])
+    else:
+        graph.add_edge("tools", "model")
+    return graph

@@ -1,0 +1,100 @@
+"""LangChain's middleware, in our terms: wrappers around a call, or a gate for the approval node."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    ExtendedModelResponse,
+    HumanInTheLoopMiddleware,
+    ModelResponse,
+)
+from langchain_core.messages import ToolCall
+from langgraph.runtime import Runtime
+from langgraph.types import Command
+
+from ..common.errors import UsageError
+from ..common.modes import finish
+from ..nodes import stock
+from ..nodes.model import split_commands
+from ..nodes.setup import Ask, Gate, Handler, Step, Wrapper
+
+Middleware = AgentMiddleware[Any, Any, Any]
+
+_NODE_HOOKS = ("before_agent", "before_model", "after_model", "after_agent")
+_WAYS_OUT = {
+    "ModelCallLimitMiddleware": "Pass max_steps to create_agent instead.",
+}
+_GENERAL_WAY_OUT = (
+    "Move that logic into wrap_model_call or wrap_tool_call, "
+    "or make this agent a node of a StateGraph of your own, with that step beside it."
+)
+
+
+def _overrides(middleware: Middleware, hook: str, base: type = AgentMiddleware) -> bool:
+    return any(getattr(type(middleware), name) is not getattr(base, name) for name in (hook, f"a{hook}"))
+
+
+def sort_out(middleware: Sequence[Middleware]) -> tuple[list[Middleware], list[HumanInTheLoopMiddleware]]:
+    """Those that wrap calls, and those that our approval node stands in for. Any that needs a node is refused."""
+    wrapping, reviewers = [], []
+    for one in middleware:
+        is_reviewer = isinstance(one, HumanInTheLoopMiddleware)
+        base = HumanInTheLoopMiddleware if is_reviewer else AgentMiddleware
+        if hooks := [hook for hook in _NODE_HOOKS if _overrides(one, hook, base)]:
+            raise UsageError(
+                f"{one.name} uses {' and '.join(hooks)}, which needs a node of its own, and Pawl's graph is fixed. "
+                + _WAYS_OUT.get(type(one).__name__, _GENERAL_WAY_OUT)
+            )
+        # In its per-call mode a reviewer only wraps tool calls.
+        (reviewers if is_reviewer and one.interrupt_mode == "batched" else wrapping).append(one)
+    return wrapping, reviewers
+
+
+def gate_of(reviewers: Sequence[HumanInTheLoopMiddleware]) -> Gate | None:
+    def gate(call: ToolCall, state: Any, runtime: Runtime[Any]) -> Ask | None:
+        for reviewer in reviewers:
+            rule = reviewer.interrupt_on.get(call["name"])
+            if rule and stock.should_interrupt(reviewer, call, rule, state, runtime):
+                action, _ = stock.describe_action(reviewer, call, rule, state, runtime)
+                return Ask(action.get("description", ""), allowed=rule["allowed_decisions"])
+        return None
+
+    return gate if reviewers else None
+
+
+def around_model(middleware: Sequence[Middleware]) -> list[Wrapper]:
+    return [_around_model(one) for one in middleware if _overrides(one, "wrap_model_call")]
+
+
+def around_tool(middleware: Sequence[Middleware]) -> list[Wrapper]:
+    return [_around(one, "wrap_tool_call") for one in middleware if _overrides(one, "wrap_tool_call")]
+
+
+def _around(middleware: Middleware, hook: str) -> Wrapper:
+    async def wrapper(step: Step, request: Any, inner: Handler) -> Any:
+        handler = inner if step.mode.is_async else lambda request: finish(inner(request))  # pyright: ignore[reportArgumentType]
+        return await step.mode.call(middleware, hook, request, handler)
+
+    return wrapper
+
+
+def _around_model(middleware: Middleware) -> Wrapper:
+    """Each middleware sees a plain response; the commands of those inside it travel around it."""
+    call_hook = _around(middleware, "wrap_model_call")
+
+    async def wrapper(step: Step, request: Any, inner: Handler) -> Any:
+        commands: list[Command[Any]] = []
+
+        async def handler(request: Any) -> ModelResponse[Any]:
+            response, commands[:] = split_commands(await inner(request))
+            return response
+
+        response, own = split_commands(await call_hook(step, request, handler))
+        for command in [*commands, *own]:
+            if command.goto or command.resume or command.graph:
+                raise UsageError(f"A command from {middleware.name}.wrap_model_call can only update the state.")
+            response = ExtendedModelResponse(response, command)  # pyright: ignore[reportArgumentType]
+        return response
+
+    return wrapper

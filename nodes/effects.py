@@ -1,0 +1,95 @@
+"""Never twice: a side effect is claimed in the ledger before it starts, and its outcome is entered when it ends.
+
+A claim with no outcome is *uncertain*. Only a person can allow the next attempt.
+"""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AnyMessage, ToolCall
+from langgraph.errors import GraphBubbleUp
+from langgraph.types import Command
+
+from ..checkpoints.ledger import Ledger
+from .setup import Step
+from .state import Turn, error_result
+
+# What a tool gave back: its result message, and any commands.
+Outputs = list[Any]
+
+OUTCOME_UNKNOWN = (
+    "The outcome of this call is unknown: it started, but no result was recorded. "
+    "It may or may not have taken effect. Do not call it again unless the user asks."
+)
+_DECLINED = "This call was not run: the user sent a new message instead."
+
+
+@dataclass(frozen=True)
+class Attempts:
+    count: int = 0
+    # A person's edit that the last attempt ran with.
+    edited: dict[str, Any] | None = None
+    outputs: Outputs | None = None
+
+
+def claim_key(key: str, attempt: int) -> str:
+    return f"claim/{key}/{attempt}"
+
+
+def _outcome_key(key: str, attempt: int) -> str:
+    return f"outcome/{key}/{attempt}"
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()
+
+
+async def at_most_once(
+    ledger: Ledger,
+    key: str,
+    attempt: int,
+    edited: dict[str, Any] | None,
+    call: ToolCall,
+    effect: Callable[[], Awaitable[Outputs]],
+) -> Outputs | None:
+    """Run the effect, or return what it gave when it ran before. None if it must not run and there is no result."""
+    claim = {"of": digest(call["name"], sorted(call["args"].items()))[:16], "edited": edited}
+    while not await ledger.add(claim_key(key, attempt), claim):
+        outcome = await ledger.get(_outcome_key(key, attempt))
+        if outcome is None or (await ledger.get(claim_key(key, attempt)))["of"] != claim["of"]:
+            return None
+        if "outputs" in outcome:
+            return outcome["outputs"]
+        attempt += 1
+    try:
+        outputs = await effect()
+    except GraphBubbleUp:
+        # The tool called `interrupt()` itself. LangGraph's contract is that it then starts again from its top.
+        await ledger.add(_outcome_key(key, attempt), {"paused": True})
+        raise
+    await ledger.add(_outcome_key(key, attempt), {"outputs": outputs})
+    return outputs
+
+
+async def attempts_at(ledger: Ledger, key: str) -> Attempts:
+    attempts = Attempts()
+    while claim := await ledger.get(claim_key(key, attempts.count)):
+        outcome = await ledger.get(_outcome_key(key, attempts.count)) or {}
+        attempts = Attempts(attempts.count + 1, claim["edited"], outcome.get("outputs"))
+    return attempts
+
+
+async def close_abandoned_calls(step: Step, turn: Turn) -> tuple[list[AnyMessage], list[Command[Any]]]:
+    """Give each call that a new message overtook its true result: recorded, unknown, or never run."""
+    results, commands = [], []
+    for call in turn.open_calls:
+        attempts = await attempts_at(step.ledger, turn.key(call))
+        for output in attempts.outputs or [error_result(call, OUTCOME_UNKNOWN if attempts.count else _DECLINED)]:
+            if not isinstance(output, Command):
+                results.append(output)
+            elif isinstance(output.update, dict) and output.graph is None:
+                results += output.update.get("messages", [])
+                commands.append(Command(update={**output.update, "messages": []}))
+    return results, commands

@@ -1,0 +1,155 @@
+"""The model node: asks the model what to do next."""
+
+import time
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain_core.messages import AIMessage, AnyMessage
+from langchain_core.runnables import Runnable
+from langgraph.constants import END
+from langgraph.errors import GraphRecursionError
+from langgraph.types import Command
+
+from ..common.errors import UsageError
+from ..common.progress import report
+from ..models.history import repair, with_unique_call_ids
+from . import limits
+from .effects import close_abandoned_calls
+from .setup import Setup, Step, wrapped
+from .state import OWN_ID, STOPPED, State, add_to_history, error_result, last_turn, note, with_ids
+from .structured import Strategy
+
+# A `configurable` key: where this run left the thread's line of checkpoints, if it travelled in time.
+BRANCH = "__pawl_branch"
+
+_MALFORMED = "Error: the arguments were not valid JSON, or were cut off, so nothing ran. Call the tool again."
+_WRAP_UP = (
+    "You must stop now: {why}. Call no more tools. "
+    "In the user's language, say briefly what is done and what is still left to do."
+)
+
+
+async def call_model(setup: Setup, step: Step, state: State) -> Any:
+    turn = last_turn(state["messages"])
+    # The parallel tasks of the tools node meet here, so this is the first place that sees all of their results.
+    if turn.open_calls and not turn.superseded:
+        return {"detour": "approval"}
+    if setup.is_final(turn, state):
+        return {"detour": END}
+
+    added, commands = await close_abandoned_calls(step, turn)
+    messages = add_to_history(state["messages"], [added]) if added else state["messages"]
+    looping = limits.rounds_past_warning(messages) if setup.loop_guard else None
+    why_stop = await _reason_to_stop(setup, step, messages, looping)
+    notes = [note("limit", _WRAP_UP.format(why=why_stop))] if why_stop else []
+    if looping == 0 and not why_stop:
+        notes = [note("loop", limits.LOOP_WARNING)]
+
+    request = ModelRequest(
+        model=setup.model,
+        system_message=setup.system_message,
+        messages=[*messages, *notes],
+        tools=list(setup.toolbox.offered),
+        tool_choice="none" if why_stop else None,
+        response_format=setup.formats.requested,
+        state=state,  # pyright: ignore[reportArgumentType]
+        runtime=step.runtime,
+    )
+    response, more = split_commands(await wrapped(step, setup.around_model, partial(_ask, setup, step))(request))
+    commands += more
+
+    produced = [entry for message in response.result for entry in _for_storing(message, messages, why_stop)]
+    update: dict[str, Any] = {"messages": with_ids([*added, *notes, *produced])}
+    if setup.formats.requested or response.structured_response is not None:
+        update["structured_response"] = response.structured_response
+    if not step.ledger.exclusive and messages:
+        # With no lock, two runs may race. Both go on with the first one's reply, and so meet at the same claims.
+        branch = step.config.get("configurable", {}).get(BRANCH, "")
+        update = await step.ledger.keep(f"reply/{branch}/{messages[-1].id}", update)
+    return [Command(update=update), *commands] if commands else update
+
+
+def split_commands(returned: Any) -> tuple[ModelResponse[Any], list[Command[Any]]]:
+    """Whatever a wrapper may return, as a plain response and the state updates around it, innermost first."""
+    if isinstance(returned, ExtendedModelResponse):
+        response, commands = split_commands(returned.model_response)
+        return response, [*commands, returned.command] if returned.command else commands
+    return ModelResponse([returned]) if isinstance(returned, AIMessage) else returned, []
+
+
+async def _reason_to_stop(setup: Setup, step: Step, messages: list[AnyMessage], looping: int | None) -> str | None:
+    max_steps = step.config.get("configurable", {}).get("max_steps") or setup.max_steps
+    if looping is not None and looping >= limits.ROUNDS_AFTER_WARNING:
+        why = "the same tool calls keep giving the same results"
+    elif max_steps and (taken := limits.steps_taken(messages)) and taken % max_steps == 0:
+        why = f"the limit of {max_steps} steps is reached"
+    else:
+        return None
+    if setup.wrap_up:
+        return why
+    # Each stop is raised once, so that resuming goes on past it.
+    if await step.ledger.add(f"stop/{messages[-1].id}", why):
+        raise GraphRecursionError(f"The task is unfinished: {why}. To go on, invoke the same thread with None.")
+    return None
+
+
+async def _ask(setup: Setup, step: Step, request: ModelRequest[Any]) -> ModelResponse[Any]:
+    strategy = setup.formats.strategy_for(request)
+    history: list[Any] = repair(request.messages)  # pyright: ignore[reportArgumentType]
+    model = _bound_model(setup, request, strategy)
+    report("model_start")
+    started = time.perf_counter()
+    reply = await step.mode.call(
+        model, "invoke", [request.system_message, *history] if request.system_message else history
+    )
+    report("model_end", reply=reply, seconds=time.perf_counter() - started)
+    reply = with_unique_call_ids(reply, history)
+    if setup.name:
+        reply.name = setup.name
+    return setup.formats.read(reply, strategy)
+
+
+def _bound_model(setup: Setup, request: ModelRequest[Any], strategy: Strategy) -> Runnable[Any, AIMessage]:
+    offered = setup.toolbox.offered
+    usual_tools = len(request.tools) == len(offered) and all(
+        a is b for a, b in zip(request.tools, offered, strict=True)
+    )
+    if not usual_tools and not setup.around_tool:
+        names = {tool.name for tool in request.tools if not isinstance(tool, dict)}
+        if unknown := names - setup.toolbox.by_name.keys():
+            raise UsageError(
+                f"Middleware added {sorted(unknown)}. Pass them in `tools`, or run them in wrap_tool_call."
+            )
+    if not usual_tools or request.model is not setup.model or request.model_settings or request.tool_choice or strategy:
+        return setup.formats.bind(request, strategy)
+    if "usual" not in setup.bound:
+        setup.bound["usual"] = setup.formats.bind(request, None)
+    return setup.bound["usual"]
+
+
+def _for_storing(message: Any, history: list[AnyMessage], why_stop: str | None) -> list[AnyMessage]:
+    """A message as it enters the history, followed by the results of any calls that could not be parsed."""
+    if not isinstance(message, AIMessage):
+        return [message]
+    if why_stop:
+        text = message.text.strip() or _what_was_done(history, why_stop)
+        marks = {**message.response_metadata, STOPPED: why_stop}
+        return [AIMessage(text, id=message.id, usage_metadata=message.usage_metadata, response_metadata=marks)]
+    if any(earlier.id == message.id for earlier in history):
+        message = message.model_copy(update={"id": str(uuid4())})
+    elif message.tool_calls and message.id and not message.id.startswith("lc_run-"):
+        # The provider chose this id, and may choose it again on another branch of the thread.
+        message = message.model_copy(update={"response_metadata": {**message.response_metadata, OWN_ID: str(uuid4())}})
+    return [message, *(error_result(call, _MALFORMED) for call in message.invalid_tool_calls)]
+
+
+def _what_was_done(history: list[AnyMessage], why_stop: str) -> str:
+    """The last answer, for a model that will not give one."""
+    turn = last_turn(history)
+    latest = "; ".join(f"{result.name}: {result.text[:200]}" for result in turn.results)
+    return (
+        f"I stopped after {limits.steps_taken(history)} steps, because {why_stop}. "
+        f"The last results were: {latest}. The rest of the task is still to do."
+    )

@@ -1,0 +1,99 @@
+"""Everything that makes one agent differ from another. The graph itself is always the same."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal
+
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware.human_in_the_loop import DecisionType
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import SystemMessage, ToolCall
+from langchain_core.runnables import RunnableConfig
+from langgraph.runtime import Runtime
+
+from ..checkpoints.ledger import Ledger
+from ..common.modes import Mode
+from .state import State, Turn
+from .structured import Formats
+from .toolbox import Toolbox
+
+
+@dataclass(frozen=True)
+class Step:
+    """One visit to a node."""
+
+    mode: Mode
+    config: RunnableConfig
+    runtime: Runtime[Any]
+    ledger: Ledger
+
+
+@dataclass(frozen=True)
+class Ask:
+    """This call waits for a person."""
+
+    description: str
+    kind: Literal["approval", "question", "uncertain"] = "approval"
+    allowed: Sequence[DecisionType] = ("approve", "edit", "reject", "respond")
+    preview: str = ""
+    seal: str = ""
+
+
+@dataclass(frozen=True)
+class Refuse:
+    """This call must not run; the model is told why."""
+
+    reason: str
+
+
+# None lets a call run.
+Gate = Callable[[ToolCall, State, Runtime[Any]], Ask | Refuse | None]
+Handler = Callable[[Any], Awaitable[Any]]
+# Stands around a model or tool call, as LangChain's `wrap_*` middleware does, for both blocking and async runs.
+Wrapper = Callable[[Step, Any, Handler], Awaitable[Any]]
+
+
+def wrapped(step: Step, wrappers: Sequence[Wrapper], innermost: Handler) -> Handler:
+    handler = innermost
+    for wrapper in reversed(wrappers):
+        handler = partial(_through, wrapper, step, handler)
+    return handler
+
+
+def _through(wrapper: Wrapper, step: Step, inner: Handler, request: Any) -> Awaitable[Any]:
+    return wrapper(step, request, inner)
+
+
+@dataclass(frozen=True)
+class Setup:
+    model: BaseChatModel
+    toolbox: Toolbox
+    system_message: SystemMessage | None = None
+    gate: Gate | None = None
+    around_model: Sequence[Wrapper] = ()
+    around_tool: Sequence[Wrapper] = ()
+    formats: Formats = field(default_factory=Formats)
+    name: str | None = None
+    max_steps: int | None = None
+    loop_guard: bool = True
+    # At a limit, ask the model for a last answer instead of raising.
+    wrap_up: bool = False
+    tool_timeout: float | None = None
+    tool_retries: int = 0
+    # Words the notice on the result of an edited call.
+    reviewer: HumanInTheLoopMiddleware = field(default_factory=lambda: HumanInTheLoopMiddleware({}))
+    # The model with its tools bound, by what was bound: converting schemas is too slow to do every round.
+    bound: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def can_end_in_tools(self) -> bool:
+        return bool(self.toolbox.direct or self.formats.tools)
+
+    def is_final(self, turn: Turn, state: State) -> bool:
+        """Whether the turn's results are themselves the answer."""
+        if turn.open_calls or turn.superseded or not turn.reply.tool_calls:
+            return False
+        if state.get("structured_response") is not None:
+            return any(result.name in self.formats.tools for result in turn.results)
+        return all(result.name in self.toolbox.direct and result.status != "error" for result in turn.results)

@@ -1,0 +1,98 @@
+"""The graph's state, and the questions that nodes and routers ask of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NotRequired, cast
+from uuid import uuid4
+
+from langchain.agents.middleware.types import OmitFromInput, PrivateStateAttr
+from langchain_core.messages import (
+    AIMessage,
+    AnyMessage,
+    HumanMessage,
+    ToolCall,
+    ToolMessage,
+    convert_to_messages,
+    message_chunk_to_message,
+)
+from langgraph.channels import DeltaChannel, EphemeralValue
+from typing_extensions import TypedDict
+
+from ..checkpoints.transcript import merge
+
+# In a message's `response_metadata`: why Pawl wrote it, or asked for it.
+NOTE, STOPPED, OWN_ID = "pawl_note", "pawl_stopped", "pawl_id"
+
+
+def as_messages(update: Any) -> list[AnyMessage]:
+    listed = update if isinstance(update, list) else [update]
+    return cast(list[AnyMessage], [message_chunk_to_message(message) for message in convert_to_messages(listed)])
+
+
+def with_ids(update: Any) -> list[AnyMessage]:
+    return [
+        message if message.id else message.model_copy(update={"id": str(uuid4())}) for message in as_messages(update)
+    ]
+
+
+def add_to_history(history: list[AnyMessage], updates: Sequence[Any]) -> list[AnyMessage]:
+    arrivals = (message for update in updates for message in as_messages(update))
+    return merge(history, (message if message.id else message.model_copy() for message in arrivals))
+
+
+class History(DeltaChannel):
+    """Stores only what each step added, so that a thread grows linearly."""
+
+    # The stock channel publishes a bare list, and Studio's chat mode needs to see messages.
+    ValueType = UpdateType = list[AnyMessage]  # pyright: ignore[reportAssignmentType, reportIncompatibleMethodOverride]
+
+
+class State(TypedDict):
+    messages: Annotated[list[AnyMessage], History(add_to_history, snapshot_frequency=1_000_000)]
+    structured_response: NotRequired[Annotated[Any, OmitFromInput]]
+    # Where to go next, when the model node found that it is not yet the model's turn.
+    detour: NotRequired[Annotated[Literal["approval", "__end__"], EphemeralValue, PrivateStateAttr]]
+
+
+@dataclass(frozen=True)
+class Turn:
+    """The model's latest reply, and what has become of its calls."""
+
+    reply: AIMessage
+    results: list[ToolMessage]
+    open_calls: list[ToolCall]
+    # The user has written since.
+    superseded: bool
+
+    def key(self, call: ToolCall) -> str:
+        """Names a call for good. Providers reuse or omit their ids, so it is our message id and the position."""
+        position = [made["id"] for made in self.reply.tool_calls].index(call["id"])
+        return f"{self.reply.response_metadata.get(OWN_ID, self.reply.id)}/{position}"
+
+
+_NO_REPLY = AIMessage("")
+
+
+def last_turn(messages: Sequence[AnyMessage]) -> Turn:
+    at = len(messages) - 1
+    while at >= 0 and messages[at].type != "ai":
+        at -= 1
+    reply = cast(AIMessage, messages[at]) if at >= 0 else _NO_REPLY
+    since = messages[at + 1 :]
+    results = [message for message in since if message.type == "tool"]
+    answered = {result.tool_call_id for result in results}
+    open_calls = [call for call in reply.tool_calls if call["id"] not in answered]
+    return Turn(reply, results, open_calls, superseded=any(map(is_from_user, since)))
+
+
+def note(kind: str, text: str) -> HumanMessage:
+    """Pawl's own word to the model. It is a user message, since providers allow a system message only at the start."""
+    return HumanMessage(text, id=str(uuid4()), response_metadata={NOTE: kind})
+
+
+def is_from_user(message: AnyMessage) -> bool:
+    return message.type == "human" and NOTE not in message.response_metadata
+
+
+def error_result(call: Any, text: str) -> ToolMessage:
+    return ToolMessage(text, id=str(uuid4()), name=call["name"], tool_call_id=call["id"], status="error")

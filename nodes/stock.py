@@ -1,0 +1,37 @@
+"""Every private name of LangChain and LangGraph that the graph leans on, so that an upgrade is checked here.
+
+They keep `create_agent` word for word like LangChain's. The versions are bounded, and differential tests guard them.
+"""
+
+from langchain.agents._subagent_transformer import SubagentTransformer
+from langchain.agents.factory import _supports_provider_strategy as supports_provider_strategy
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware.human_in_the_loop import _answer_message as answer_message
+from langgraph._internal._config import ensure_config
+from langgraph._internal._constants import CONFIG_KEY_READ_STATE as READ_STATE
+from langgraph._internal._constants import CONFIG_KEY_TASK_ID as TASK_ID
+from langgraph._internal._runnable import RunnableCallable
+from langgraph._internal._serde import collect_allowlist_from_schemas as collect_allowlist
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel import Pregel
+from langgraph.pregel._task_status import read_task_statuses
+from langgraph.pregel._utils import is_xxh3_128_hexdigest as is_interrupt_id
+
+saver_of = Pregel._resolve_checkpointer
+execute_tool, aexecute_tool = ToolNode._execute_tool_sync, ToolNode._execute_tool_async
+should_interrupt = HumanInTheLoopMiddleware._should_interrupt
+describe_action = HumanInTheLoopMiddleware._create_action_and_config
+annotate_edited_result = HumanInTheLoopMiddleware._annotate_edited_result
+
+__all__ = [
+    "READ_STATE",
+    "TASK_ID",
+    "RunnableCallable",
+    "SubagentTransformer",
+    "answer_message",
+    "collect_allowlist",
+    "ensure_config",
+    "is_interrupt_id",
+    "read_task_statuses",
+    "supports_provider_strategy",
+]
