@@ -9,3 +9,11 @@ class ModelError(PawlError):
 
 class ContextOverflow(ModelError):
     """The conversation is longer than the model's window: shorten it and ask again."""
+
+
+class TransientError(ModelError):
+    """The same request may work later: after `seconds`, if the provider said how long to wait."""
+
+    def __init__(self, message: str, seconds: float | None = None) -> None:
+        super().__init__(message)
+        self.seconds = seconds

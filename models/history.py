@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
+SIGNATURES = "call_signatures"  # in `additional_kwargs`: each call's `extra_content`, by call id
 NO_RESULT = "Error: this call has no recorded result. It may or may not have run."
 
 
@@ -43,9 +44,11 @@ def repair(messages: list[BaseMessage]) -> list[BaseMessage]:
 
 def with_unique_call_ids(reply: AIMessage, history: Iterable[BaseMessage]) -> AIMessage:
     """The reply itself, or a copy in which missing and repeated ids are replaced."""
-    if not all_calls(reply):
-        return reply
-    return _claim_ids(reply, {call["id"] for message in history for call in all_calls(message)})
+    return _claim_ids(reply, call_ids(history)) if all_calls(reply) else reply
+
+
+def call_ids(messages: Iterable[BaseMessage]) -> set[str]:
+    return {call["id"] for message in messages for call in all_calls(message)}
 
 
 def claim_id(wanted: str | None, taken: set[str]) -> str:
@@ -81,7 +84,11 @@ def _claim_ids(message: AIMessage, taken: set[str]) -> AIMessage:
     if renamed == list(calls):
         return message
     valid = len(message.tool_calls)
-    return message.model_copy(update={"tool_calls": renamed[:valid], "invalid_tool_calls": renamed[valid:]})
+    update: dict[str, Any] = {"tool_calls": renamed[:valid], "invalid_tool_calls": renamed[valid:]}
+    if signed := message.additional_kwargs.get(SIGNATURES):
+        moved = {new["id"]: signed[old["id"]] for old, new in zip(calls, renamed, strict=True) if old["id"] in signed}
+        update["additional_kwargs"] = {**message.additional_kwargs, SIGNATURES: moved}
+    return message.model_copy(update=update)
 
 
 def _result_of(call: dict[str, Any], result: ToolMessage | None) -> ToolMessage:

@@ -1,32 +1,89 @@
 """What is known about each provider, as data. Importing this costs nothing."""
 
+import re
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Preset:
-    base_url: str
-    key_variable: str | None
-    default_model: str
-    context_tokens: int
+    """The defaults suit an unknown server. `ChatModel` corrects them when a server refuses a request."""
+
+    base_url: str = ""
+    key_variable: str | None = None
+    default_model: str = ""
+    context_tokens: int = 128_000
+    other_origins: str = ""  # a pattern for the provider's other addresses
+    max_tokens_field: str = "max_tokens"
+    has_responses_api: bool = False
+    needs_responses_api: bool = False
+    needs_streaming: bool = False
+    needs_reasoning: bool = False  # on every assistant message, even one that another model wrote
+    needs_signatures: bool = False  # likewise, on the first call of every message
+    needs_item_types: bool = False
+    takes_temperature: bool = True
+    takes_forced_tool_choice: bool = True
+    takes_stream_options: bool = True
+    takes_reasoning: bool = True
+    takes_images: bool = True
+    shortens_prompts: bool = False
 
 
 PRESETS: dict[str, Preset] = {
-    "deepseek": Preset("https://api.deepseek.com", "DEEPSEEK_API_KEY", "deepseek-flash", 128_000),
-    "qwen": Preset("https://dashscope.aliyuncs.com/compatible-mode/v1", "DASHSCOPE_API_KEY", "qwen-plus", 128_000),
-    "openai": Preset("https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-5-mini", 128_000),
-    "gemini": Preset(
-        "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY", "gemini-flash-latest", 1_000_000
+    "deepseek": Preset(
+        base_url="https://api.deepseek.com",
+        key_variable="DEEPSEEK_API_KEY",
+        default_model="deepseek-flash",
+        context_tokens=1_000_000,
+        needs_reasoning=True,
+        takes_forced_tool_choice=False,  # thinking is on by default
     ),
-    "anthropic": Preset("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "claude-sonnet-4-6", 200_000),
-    "openrouter": Preset("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "openrouter/auto", 128_000),
-    "ollama": Preset("http://localhost:11434/v1", None, "qwen3", 4096),
+    "qwen": Preset(
+        base_url="https://dashscope.aliyuncs.com/compatible-mode/v1",
+        key_variable="DASHSCOPE_API_KEY",
+        default_model="qwen-plus",
+        other_origins=r"https://(dashscope-(intl|us)|[\w.-]+\.(dashscope|maas))\.aliyuncs\.com",
+        needs_streaming=True,
+        takes_forced_tool_choice=False,
+    ),
+    "openai": Preset(
+        base_url="https://api.openai.com/v1",
+        key_variable="OPENAI_API_KEY",
+        default_model="gpt-5.5",
+        max_tokens_field="max_completion_tokens",
+        has_responses_api=True,
+    ),
+    "gemini": Preset(
+        base_url="https://generativelanguage.googleapis.com/v1beta/openai",
+        key_variable="GEMINI_API_KEY",
+        default_model="gemini-flash-latest",
+        context_tokens=1_000_000,
+        needs_signatures=True,
+        needs_item_types=True,
+    ),
+    "anthropic": Preset(
+        base_url="https://api.anthropic.com/v1",
+        key_variable="ANTHROPIC_API_KEY",
+        default_model="claude-sonnet-5",
+        context_tokens=200_000,
+    ),
+    "openrouter": Preset(
+        base_url="https://openrouter.ai/api/v1",
+        key_variable="OPENROUTER_API_KEY",
+        default_model="openrouter/auto",
+    ),
+    "ollama": Preset(
+        base_url="http://localhost:11434/v1",
+        default_model="qwen3",
+        context_tokens=4096,
+        other_origins=r"https?://[^/]+:11434",
+        shortens_prompts=True,
+    ),
 }
 
 
 def split_model(model: str) -> tuple[Preset | None, str]:
-    """Read `provider:name`. `provider:` alone means that provider's default model."""
+    """Read `provider:name`. `provider:` alone means its default model; `qwen:7b` is a name with an Ollama tag."""
     prefix, colon, name = model.partition(":")
-    if colon and (preset := PRESETS.get(prefix)):
-        return preset, name or preset.default_model
+    if colon and prefix in PRESETS and not re.match(r"[\d.]+b\b|(latest|chat|text)$", name):
+        return PRESETS[prefix], name or PRESETS[prefix].default_model
     return None, model
