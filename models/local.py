@@ -38,16 +38,15 @@ def local_model(
 
     from .chat import ChatModel
 
-    # A quarter of the context ends a rambling reply, yet leaves a larger model room to reason.
-    defaults = {
+    options: dict[str, Any] = {
+        "model": path.stem,
+        "base_url": f"{server.address}/v1",
+        "api_key": server.api_key,
+        "context_tokens": server.context_tokens,
         "small": small,
         "temperature": 0,
+        # Ends a rambling reply, yet leaves a larger model room to reason.
         "max_tokens": min(server.context_tokens // 4, 1024 if small else 4096),
+        "openai_proxy": None,  # not even OPENAI_PROXY; ChatModel already keeps the others away from loopback
     }
-    return ChatModel(
-        model=path.stem,
-        base_url=f"{server.address}/v1",
-        api_key=server.api_key,
-        context_tokens=server.context_tokens,
-        **defaults | chat_options,
-    )
+    return ChatModel(**options | chat_options)
