@@ -20,6 +20,7 @@ from .home import THREADS_FILE, data_folder
 from .result import Interrupted, Result
 from .runs import Runs
 from .settings import parse
+from .tasks import Tasks
 from .user_tools import as_tool
 from .workshop import Workshop
 
@@ -54,8 +55,9 @@ class Agent:
         self.saver = SqliteCheckpointer(self.home / THREADS_FILE)
         self.threads = self.saver.threads
         objects = [as_tool(each) for each in tools if not isinstance(each, str | os.PathLike)]
-        self.workshop = Workshop(self.home, self.saver, None if isinstance(model, str) else model, objects)
-        self._runs = Runs(self.workshop, self.workspace, self.options)
+        workshop = Workshop(self.home, self.saver, None if isinstance(model, str) else model, objects)
+        self.tasks = Tasks(workshop, self.workspace, self.options)
+        self._runs = Runs(self.tasks)
 
     def run(self, task: str, thread: str | None = None, *, on_event: Listener | None = None) -> Result:
         """Start a task: in a new thread, or in `thread`, which is made if it is a new name."""

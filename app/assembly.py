@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt
 
+from ..checkpoints.saver import SqliteCheckpointer
+from ..graph.compile import compile_graph
+from ..graph.guarded import GuardedGraph
 from ..guards.policy import Policy
 from ..models.chat import ChatModel
 from ..models.local import local_model
@@ -61,6 +64,11 @@ def assemble(settings: Settings, model: BaseChatModel, own: Sequence[BaseTool]) 
         tool_timeout=settings.tool_timeout,
         tool_retries=TOOL_RETRIES,
     )
+
+
+def modelless_graph(saver: SqliteCheckpointer | None = None) -> GuardedGraph:
+    """The same graph, for drawing it and for reading and writing state: none of which needs a model."""
+    return compile_graph(Setup(cast(Any, None), Toolbox()), checkpointer=saver)
 
 
 def _builtin_tools(settings: Settings, window: int) -> list[BaseTool]:

@@ -34,8 +34,9 @@ def choose_endpoint(settings: Settings, last_used: Mapping[str, Any] | None = No
         model = f"{LOCAL}:{Path(model).expanduser().absolute()}"
     if model and is_local(model):
         return Endpoint(model)
-    # The strongest layer that says where to go decides: a provider prefix there outranks an address in a weaker one.
-    named = next(filter(None, (_named_by(layer) for layer in settings.layers)), None)
+    # A provider's prefix outranks an address in a weaker settings file, but not one given for this very process.
+    given = settings.base_url if settings.source_of("base_url") in ("option", "environment") else None
+    named = given or next(filter(None, map(_named_by, settings.layers)), None)
     base_url = named or _from_usual_variables(settings)
     if base_url:
         return _with_key(settings, model, base_url)

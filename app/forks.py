@@ -1,16 +1,13 @@
 """Time travel: a new thread made of the first steps of another."""
 
-from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 
 from ..checkpoints.saver import SqliteCheckpointer
 from ..checkpoints.threads import Thread
 from ..common.errors import UsageError
-from ..graph.compile import compile_graph
-from ..nodes.setup import Setup
 from ..nodes.state import last_turn
-from ..nodes.toolbox import Toolbox
+from .assembly import modelless_graph
 
 # A fork does not inherit standing approvals, or the model could redo an effect in it unasked.
 _APPROVALS = ("yes", "allow")
@@ -18,8 +15,7 @@ _APPROVALS = ("yes", "allow")
 
 def fork_thread(saver: SqliteCheckpointer, source: Thread, at: int | None, name: str | None) -> str:
     threads = saver.threads
-    # This graph only reads and writes state, so it needs no model.
-    graph = compile_graph(Setup(cast(Any, None), Toolbox()), checkpointer=saver)
+    graph = modelless_graph(saver)
     messages = graph.get_state(_config(source.id)).values.get("messages", [])
     at = len(messages) if at is None else at
     if not 1 <= at <= len(messages):

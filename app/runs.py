@@ -1,8 +1,7 @@
 """One run of a thread: from a task, a resume or a decision, to the next stop."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -19,20 +18,18 @@ from ..graph.guarded import HELD
 from ..nodes.state import STOPPED, note
 from .events import Relay
 from .result import Request, Result
-from .settings import SECRETS
+from .tasks import Tasks
 from .views import text_of
-from .workshop import Prepared, Workshop
+from .workshop import Prepared
 
 MAX_TASK_CHARS = 20_000_000
-_TITLE_CHARS = 80
 # The step limit and the loop guard bound a task; LangGraph's own limit must not come first.
 _NO_RECURSION_LIMIT = 10**9
 
 
 class Runs:
-    def __init__(self, workshop: Workshop, workspace: Path, options: Mapping[str, Any]) -> None:
-        self._workshop, self._workspace, self._options = workshop, workspace, options
-        self._threads = workshop.saver.threads
+    def __init__(self, tasks: Tasks) -> None:
+        self._tasks, self._threads = tasks, tasks.threads
 
     async def start(self, result: Result, listener: Listener | None, task: str, reference: str | None) -> Result:
         if not task.strip():
@@ -45,12 +42,10 @@ class Runs:
         with _running(result, listener) as (held, relay):
             thread = None if reference is None else self._threads.get_unless_new(reference)
             thread = thread and self._hold(held, thread, result)
-            prepared = await self._prepare(thread, self._options)
+            prepared = await ASYNC.offload(self._tasks.prepare_new, thread)
             # Made only now, so that a bad setting leaves nothing behind.
-            thread = thread or self._hold(held, self._threads.create(str(self._workspace), reference), result)
-            self._remember(
-                thread, self._options, prepared, title=" ".join(task[: 4 * _TITLE_CHARS].split())[:_TITLE_CHARS]
-            )
+            thread = thread or self._hold(held, self._threads.create(str(self._tasks.workspace), reference), result)
+            self._tasks.begin(thread, prepared, task)
             await self._drive(result, relay, thread, prepared, {"messages": [("user", task)]})
         return result
 
@@ -97,29 +92,8 @@ class Runs:
         held.enter_context(hold_thread(self._threads.database.place, thread.id))
         return self._threads.get(thread.id)
 
-    async def _prepare(self, thread: Thread | None, options: Mapping[str, Any]) -> Prepared:
-        workspace = Path(thread.workspace) if thread and thread.workspace else self._workspace
-        return await ASYNC.offload(
-            self._workshop.prepare, workspace, options, thread and thread.options.get("last_used")
-        )
-
-    def _remember(self, thread: Thread, options: Mapping[str, Any], prepared: Prepared, title: str = "") -> None:
-        endpoint = prepared.endpoint
-        remembered = {
-            "given": {name: value for name, value in options.items() if name not in SECRETS},
-            "last_used": endpoint and {"model": endpoint.model, "base_url": endpoint.base_url},
-        }
-        self._threads.begin_task(thread.id, title, remembered)
-
     async def _go_on(self, result: Result, relay: Relay, thread: Thread, graph_input: Any) -> None:
-        options = dict(thread.options.get("given", {}))
-        if "model" in self._options:
-            # The old address was the old model's.
-            options.pop("base_url", None)
-        options |= self._options
-        prepared = await self._prepare(thread, options)
-        self._remember(thread, options, prepared)
-        await self._drive(result, relay, thread, prepared, graph_input)
+        await self._drive(result, relay, thread, await ASYNC.offload(self._tasks.take_up, thread), graph_input)
 
     async def _drive(self, result: Result, relay: Relay, thread: Thread, prepared: Prepared, graph_input: Any) -> None:
         report("thread", thread_id=thread.id)

@@ -102,10 +102,6 @@ class SqliteCheckpointer(SqliteSaver):
     def delete_thread(self, thread_id: str) -> None:
         self.threads.delete(str(thread_id))
 
-    def get_next_version(self, current: Any, channel: None) -> Any:
-        # Values are stored inside each checkpoint, so a counter does, at a twentieth of the stock string's size.
-        return super().get_next_version(current, channel) if isinstance(current, str) else (current or 0) + 1
-
     async def run(self, function: Callable[..., T], /, *args: Any) -> T:
         return await ASYNC.offload(function, *args) if self.offload else function(*args)
 

@@ -78,9 +78,9 @@ class Threads:
             raise UsageError(f"A thread's name must have 1 to {MAX_NAME_LENGTH} printable characters.")
         return self._find(reference, _SHORTEST_PREFIX_BESIDE_NAMES)
 
-    def create(self, workspace: str | None, name: str | None = None) -> Thread:
-        """A new thread; or the one of that name, if another process has just made it."""
-        thread_id, now = str(uuid4()), time.time()
+    def create(self, workspace: str | None, name: str | None = None, thread_id: str | None = None) -> Thread:
+        """A new thread; or the one of that name or id, if there is one."""
+        thread_id, now = thread_id or str(uuid4()), time.time()
         query = "INSERT OR IGNORE INTO threads (id, name, workspace, created, updated) VALUES (?, ?, ?, ?, ?)"
         self.database.rows(query, thread_id, name, workspace, now, now)
         return self.get(name or thread_id)

@@ -1,0 +1,47 @@
+"""A thread remembers its workspace, and a task its options, so that anyone can take it up from anywhere."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..checkpoints.threads import Thread
+from .settings import SECRETS
+from .workshop import Prepared, Workshop
+
+_TITLE_CHARS = 80
+
+
+class Tasks:
+    def __init__(self, workshop: Workshop, workspace: Path, options: Mapping[str, Any]) -> None:
+        self.workshop, self.workspace, self.options = workshop, workspace, options
+        self.threads = workshop.saver.threads
+
+    def prepare_new(self, thread: Thread | None) -> Prepared:
+        """A new task inherits no options: an earlier `--yes` was for an earlier task."""
+        return self._prepare(thread, self.options)
+
+    def begin(self, thread: Thread, prepared: Prepared, task: str) -> None:
+        self._remember(thread, self.options, prepared, " ".join(task[: 4 * _TITLE_CHARS].split())[:_TITLE_CHARS])
+
+    def take_up(self, thread: Thread) -> Prepared:
+        """Go on with the thread's task, under its options and any that were given now."""
+        options = dict(thread.options.get("given", {}))
+        if "model" in self.options:
+            # The old address was the old model's.
+            options.pop("base_url", None)
+        options |= self.options
+        prepared = self._prepare(thread, options)
+        self._remember(thread, options, prepared, thread.title)
+        return prepared
+
+    def _prepare(self, thread: Thread | None, options: Mapping[str, Any]) -> Prepared:
+        workspace = Path(thread.workspace) if thread and thread.workspace else self.workspace
+        return self.workshop.prepare(workspace, options, thread and thread.options.get("last_used"))
+
+    def _remember(self, thread: Thread, options: Mapping[str, Any], prepared: Prepared, title: str) -> None:
+        endpoint = prepared.endpoint
+        remembered = {
+            "given": {name: value for name, value in options.items() if name not in SECRETS},
+            "last_used": endpoint and {"model": endpoint.model, "base_url": endpoint.base_url},
+        }
+        self.threads.begin_task(thread.id, title, remembered)

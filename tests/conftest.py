@@ -1,0 +1,44 @@
+import os
+
+import pytest
+from command import Command
+from hypothesis import settings
+from scripted import Provider
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# Nothing listens on port 9, so a test that forgets to script a service fails on loopback.
+NOWHERE = "http://127.0.0.1:9"
+
+
+@pytest.fixture(autouse=True)
+def own_environment(monkeypatch, tmp_path_factory):
+    """No test sees the keys, settings or threads of whoever runs it."""
+    for name in os.environ:
+        if name.startswith(("PAWL_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")) or name.endswith("_API_KEY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("PAWL_HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+    monkeypatch.setenv("PAWL_WEATHER_URL", NOWHERE)
+    monkeypatch.setenv("PAWL_GEOCODING_URL", NOWHERE)
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """A scripted provider that the product is pointed at."""
+    with Provider() as scripted:
+        monkeypatch.setenv("PAWL_BASE_URL", scripted.url)
+        monkeypatch.setenv("PAWL_MODEL", "scripted")
+        yield scripted
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path.resolve()
+
+
+@pytest.fixture
+def pawl(workspace):
+    return Command(workspace)

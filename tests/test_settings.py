@@ -1,0 +1,84 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from pawl.app.endpoint import choose_endpoint
+from pawl.app.settings import load_settings
+from pawl.cli.setup import trust_workspace
+from pawl.common.errors import UsageError
+
+A, B = "http://127.0.0.1:1/v1", "http://127.0.0.1:2/v1"
+DEEPSEEK, OPENAI = "https://api.deepseek.com", "https://api.openai.com/v1"
+
+
+@pytest.fixture
+def home():
+    return Path(os.environ["PAWL_HOME"])
+
+
+def test_the_strongest_layer_wins(home, workspace, monkeypatch):
+    def steps(**options):
+        return load_settings(home, workspace, options).max_steps
+
+    assert steps() == 25
+    users = Path(os.environ["XDG_CONFIG_HOME"], "pawl", "pawl.toml")
+    users.parent.mkdir()
+    users.write_text("max_steps = 1")
+    assert steps() == 1
+    for name, text, before, after in [("pawl.toml", "max_steps = 2", 1, 2), (".env", "PAWL_MAX_STEPS=3", 2, 3)]:
+        (workspace / name).write_text(text)
+        assert steps() == before
+        assert trust_workspace(home, workspace) == [workspace / name]
+        assert steps() == after
+    (workspace / ".env").write_text("PAWL_MAX_STEPS=9")
+    assert steps() == 2
+    monkeypatch.setenv("PAWL_MAX_STEPS", "4")
+    assert (steps(), steps(max_steps=5)) == (4, 5)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
+def test_files_are_read_however_they_were_saved(home, workspace, encoding):
+    (workspace / "pawl.toml").write_bytes(
+        'System = "请用中文回答所有的问题"\r\n\r\nmax-steps = "7"\r\n'.encode(encoding)
+    )
+    (workspace / ".env").write_bytes("export pawl_model = 'm' # 这是模型的名字\r\n".encode(encoding))
+    trust_workspace(home, workspace)
+    settings = load_settings(home, workspace, {})
+    assert (settings.system, settings.max_steps, settings.model) == ("请用中文回答所有的问题", 7, "m")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("modle = 'x'", "Did you mean model"), ("model = x", "not valid TOML"), ("base_url = 'localhost'", "address")],
+)
+def test_a_bad_setting_names_its_file_and_cause(home, workspace, text, cause):
+    (home / "pawl.toml").write_text(text)
+    with pytest.raises(UsageError, match=rf"pawl\.toml.*{cause}"):
+        load_settings(home, workspace, {})
+
+
+@pytest.mark.parametrize(
+    ("environment", "dotenv", "options", "expected"),
+    [
+        ({}, "", {}, None),
+        ({"DEEPSEEK_API_KEY": "d"}, "", {}, (DEEPSEEK, "d")),
+        ({}, "DEEPSEEK_API_KEY=d\nDATABASE_URL=x", {}, (DEEPSEEK, "d")),
+        ({"OPENAI_API_KEY": "o", "OPENAI_BASE_URL": A}, "", {}, (A, "o")),
+        ({"OPENAI_API_KEY": "o"}, "", {"base_url": A}, (A, None)),
+        ({"OPENAI_API_KEY": "o", "OPENAI_BASE_URL": A}, "", {"base_url": B}, (B, None)),
+        ({"PAWL_API_KEY": "p"}, "", {"base_url": A}, (A, "p")),
+        ({"PAWL_API_KEY": "p", "PAWL_BASE_URL": A}, "", {"base_url": B}, (B, None)),
+        ({"PAWL_API_KEY": "p", "PAWL_BASE_URL": A}, "", {"model": "deepseek:x"}, (A, "p")),
+        ({"OPENAI_API_KEY": "o", "DEEPSEEK_API_KEY": "d"}, "", {"model": "deepseek:x"}, (DEEPSEEK, "d")),
+        ({"OPENAI_API_KEY": "o", "DEEPSEEK_API_KEY": "d"}, "", {"model": "deepseek-flash"}, (DEEPSEEK, "d")),
+        ({"OPENAI_API_KEY": "o"}, f"OPENAI_BASE_URL={A}", {}, (OPENAI, "o")),
+        ({}, f"OPENAI_API_KEY=o\nOPENAI_BASE_URL={A}", {}, None),
+    ],
+)
+def test_a_key_goes_only_to_its_own_endpoint(home, workspace, monkeypatch, environment, dotenv, options, expected):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    (workspace / ".env").write_text(dotenv)
+    endpoint = choose_endpoint(load_settings(home, workspace, options))
+    assert (endpoint and (endpoint.base_url, endpoint.api_key)) == expected
