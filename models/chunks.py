@@ -54,7 +54,8 @@ class Chunks:
             response_metadata=dict(reply.response_metadata),
             tool_call_chunks=calls,
             usage_metadata=reply.usage_metadata,
-            chunk_position="last",
+            # `stream` marks the end itself, and its protocol events would skip a last chunk's invalid calls.
+            chunk_position="last" if self.message_id else None,
         )
         return ChatGenerationChunk(message=message)
 

@@ -67,7 +67,10 @@ def chat_body(messages: list[BaseMessage], options: Json, recipient: Recipient) 
     if len(system) > 1:
         parts = [orjson.loads(data) for data in system]
         system = [to_bytes({**parts[0], "content": "\n\n".join(text_of(part["content"]) for part in parts)})]
-    return b"".join((b'{"messages":[', b",".join(system + turns), b"],", to_bytes(options)[1:]))
+    pieces = system + turns or [b""]
+    pieces[0] = b'{"messages":[' + pieces[0]
+    pieces[-1] += b"]"
+    return b",".join([*pieces, to_bytes(options)[1:]])  # the only copy made of a long history
 
 
 def fit_options(options: Json, recipient: Recipient) -> tuple[Json, dict[str, str]]:

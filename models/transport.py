@@ -5,6 +5,7 @@ import json
 import time
 import weakref
 from collections.abc import AsyncGenerator
+from functools import cache
 from typing import Any
 
 import httpx
@@ -20,6 +21,8 @@ NETWORK_ERRORS = (httpx.RequestError, httpx2.RequestError)
 STALLS = (httpx.ReadTimeout, httpx2.ReadTimeout)
 DONE: Json = {}  # the server's word that the reply is whole
 
+_certificates = cache(httpx2.create_ssl_context)  # 20 ms to load
+
 
 class Clients:
     """Connection pools, opened on first use. An async pool serves only the event loop that opened it."""
@@ -32,15 +35,18 @@ class Clients:
         key = (asyncio.get_running_loop() if mode.is_async else None, proxy, is_remote)
         if client := self._open.get(key):
             return client
-        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=100)
-        settings: Json = {"proxy": proxy, "trust_env": is_remote, "limits": limits, "follow_redirects": True}
-        if mode.is_async:
-            client = await asyncio.to_thread(httpx2.AsyncClient, **settings)  # it reads certificates from disk
+        if mode.is_async:  # in a thread, since it reads from disk
+            client = await asyncio.to_thread(_connect, httpx2.AsyncClient, proxy, is_remote)
         else:
-            client = httpx2.Client(**settings)
+            client = _connect(httpx2.Client, proxy, is_remote)
             weakref.finalize(self, client.close)
         self._open = {k: pool for k, pool in list(self._open.items()) if not (k[0] and k[0].is_closed())}
         return self._open.setdefault(key, client)
+
+
+def _connect(kind: type, proxy: str | None, is_remote: bool) -> Any:
+    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=100)
+    return kind(proxy=proxy, trust_env=is_remote, verify=_certificates(), limits=limits, follow_redirects=True)
 
 
 async def settled(mode: Mode, result: Any) -> Any:
