@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from ..nodes import stock
 from ..nodes.setup import Setup
+from ..nodes.small import for_small_model
 from ..nodes.state import State
 from .guarded import GuardedGraph
 from .loop import draw
@@ -40,7 +41,7 @@ def compile_graph(
     if isinstance(checkpointer, BaseCheckpointSaver):
         own_types = [*state_schemas, getattr(setup.formats.requested, "schema", None)]
         checkpointer = checkpointer.with_allowlist(stock.collect_allowlist(schemas=cast(list[type], own_types)))
-    graph = draw(setup, builder).compile(checkpointer, name=setup.name, **options)
+    graph = draw(for_small_model(setup), builder).compile(checkpointer, name=setup.name, **options)
     graph.__class__ = GuardedGraph
     metadata = {"ls_integration": "langchain_create_agent", **({"lc_agent_name": setup.name} if setup.name else {})}
     return cast(GuardedGraph, graph.with_config({"recursion_limit": RECURSION_LIMIT, "metadata": metadata}))
