@@ -80,7 +80,7 @@ class Reply:
             kept[SIGNATURES] = signatures
         if kept.keys() & {"reasoning_content", "reasoning_details", SIGNATURES}:
             kept["reasoning_author"] = self.author
-        valid, invalid = judge(self.calls, self.tool_names, is_cut=self.finish in (None, "length", "content_filter"))
+        valid, invalid = judge(self.calls, self.tool_names, is_cut=self.finish in ("length", "content_filter"))
         return AIMessage(
             content=text,
             tool_calls=valid,
@@ -155,9 +155,9 @@ def judge(calls: list[Call], tool_names: dict[str, str], is_cut: bool) -> tuple[
     valid, invalid = [], []
     for call in calls:
         may_be_cut = is_cut and call is calls[-1]
-        arguments = _parse(call.arguments) if call.arguments.strip() or may_be_cut else {}
+        arguments = _parse(call.arguments.strip() or "{}")
         named = {"name": tool_names.get(call.name, call.name or "unknown"), "id": call.id}
-        if arguments is None:
+        if arguments is None or (may_be_cut and not arguments):  # a server may fill in `{}` for what never came
             error = _CUT_OFF if may_be_cut else _MALFORMED
             invalid.append({**named, "args": call.arguments, "error": error, "type": "invalid_tool_call"})
         else:

@@ -118,7 +118,7 @@ async def test_wrapped_arguments_are_unwrapped(ask, arguments):
 
 @pytest.mark.parametrize(
     ("arguments", "finish"),
-    [("n=1", "stop"), ('{"n": 1}{"n": 2}', "stop"), ("[1]", "stop"), (HALF, "stop"), (HALF, "length"), ("", "length")],
+    [(bad, "stop") for bad in ("n=1", '{"n": 1}{"n": 2}', "[1]", HALF)] + [(cut, "length") for cut in (HALF, "", "{}")],
 )
 async def test_bad_arguments_never_run_and_go_back_empty(ask, arguments, finish):
     with Provider(calls(("look", {}), ("act", arguments), finish=finish), say("Sorry")) as provider:
