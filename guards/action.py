@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["harmless", "question", "read", "write", "own"]
+Kind = Literal["harmless", "question", "read", "write", "command", "unconfined", "fetch", "remember", "own", "mcp"]
 
 
 @dataclass(frozen=True)
 class Action:
     kind: Kind
-    # For a file: its absolute path, links resolved.
+    # A file's absolute path with links resolved, a command line, or a web address.
     target: str = ""
     # Exactly what will happen, for the person: a unified diff, say.
     preview: str = ""
-    # A fingerprint of what the preview was made from. The tool gets it back, and refuses if that has changed since.
+    # A fingerprint of what the preview was made from. The tool gets it back only if a person approved that preview.
     seal: str = ""
