@@ -33,10 +33,10 @@ _LARGEST_PAGE_CHARS = 40_000
 
 def connect(settings: Settings, endpoint: Endpoint) -> BaseChatModel:
     fallback = choose_fallback(settings, endpoint)
-    return _client(endpoint, context_tokens=settings.context_tokens, fallback=fallback and _client(fallback))
+    return client_for(endpoint, context_tokens=settings.context_tokens, fallback=fallback and client_for(fallback))
 
 
-def _client(endpoint: Endpoint, **options: Any) -> ChatModel:
+def client_for(endpoint: Endpoint, **options: Any) -> ChatModel:
     if endpoint.base_url is None:
         return local_model(endpoint.model.partition(":")[2] or None, streaming=True, **options)
     # An empty key, unlike none, keeps the client from looking for one by itself.

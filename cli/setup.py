@@ -1,5 +1,6 @@
 """The commands about the set-up."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,9 @@ import click
 
 from ..app import trust as trusting
 from ..app.home import data_folder
+from ..common.progress import listening
 from .options import given, json_option, task_options
+from .progress import Progress
 from .text import as_json, visible
 
 
@@ -32,6 +35,46 @@ def studio(port: int, no_browser: bool, json: bool, **options: Any) -> None:
         print(as_json(addresses) if json else f"Studio: {addresses['studio']}", flush=True)
 
     launch(port, given(options), announce, open_browser=not no_browser)
+
+
+@click.command()
+@task_options
+def doctor(json: bool, **options: Any) -> int:
+    """Show the settings in force and where each came from, then try one real tool call."""
+    from ..app.doctor import examine, settings_in_force
+    from ..app.settings import load_settings
+
+    settings = load_settings(data_folder(), Path.cwd().resolve(), given(options))
+    found = {"home": settings.home, "workspace": settings.workspace, "untrusted": settings.untrusted}
+    found["settings"] = settings_in_force(settings)
+    if not json:
+        print(visible("\n".join(_describe_settings(found))), flush=True)
+    progress = Progress(None)
+    with listening(lambda event: progress(event) if event["type"] in ("notice", "retry") else None):
+        found |= examine(settings)
+    print(as_json(found) if json else visible("\n".join(_describe_check(found))))
+    return 0 if found["ok"] else 1 if found["endpoint"] else 2
+
+
+def _describe_settings(found: dict[str, Any]) -> Iterator[str]:
+    yield f"Data folder: {found['home']}\nWorkspace:   {found['workspace']}"
+    for name, setting in found["settings"].items():
+        if setting["value"] not in (None, ()):
+            yield f"  {name} = {as_json(setting['value'])}  ({setting['source']})"
+    for path in found["untrusted"]:
+        yield f"Not used: {path} is not trusted. Read it, then run `pawl trust`."
+
+
+def _describe_check(found: dict[str, Any]) -> Iterator[str]:
+    if endpoint := found["endpoint"]:
+        yield f"Model: {endpoint['model']} at {endpoint['base_url'] or 'the embedded server'}"
+        yield f"Key:   {endpoint['key'] or 'none is sent'}"
+    call = found["tool_call"]
+    yield (
+        f"✓ The model called {call['tool']} and got {call['result']} ({call['seconds']:.1f}s)"
+        if call
+        else f"✗ {found['error']}"
+    )
 
 
 def trust_workspace(home: Path, workspace: Path) -> list[Path]:
