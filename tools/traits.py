@@ -17,6 +17,10 @@ class NothingDone(Exception):
     """Raised by a tool that changed nothing. The model is told the message, word for word."""
 
 
+class OutcomeUnknown(Exception):
+    """Raised by a tool that cannot tell whether its effect took place. The call then pauses as uncertain."""
+
+
 class Builtin(StructuredTool):
     """A tool that can say what a call would do. `assess` takes the call's arguments and changes nothing."""
 
@@ -28,6 +32,8 @@ class RunningCall:
     key: str
     thread_id: str = ""
     seal: str = ""
+    # The id of the user's message that began the task.
+    task: str = ""
 
 
 running_call: ContextVar[RunningCall | None] = ContextVar("pawl_running_call", default=None)
