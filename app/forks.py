@@ -1,6 +1,5 @@
 """Time travel: a new thread made of the first steps of another."""
 
-
 from langchain_core.runnables import RunnableConfig
 
 from ..checkpoints.saver import SqliteCheckpointer
@@ -26,12 +25,13 @@ def fork_thread(saver: SqliteCheckpointer, source: Thread, at: int | None, name:
     turn = last_turn(messages[:at])
     is_answered = messages[at - 1] is turn.reply and not turn.open_calls
     given = {option: value for option, value in source.options.get("given", {}).items() if option not in _APPROVALS}
-    fork = threads.create(source.workspace, name)
-    threads.begin_task(fork.id, source.title, {**source.options, "given": given})
     # With their claims, calls that ran in the source ask before they run here, whatever the rules say.
     records = [f"{kind}/{turn.key(call)}/" for call in turn.open_calls for kind in ("claim", "outcome")]
-    threads.copy_records(source.id, fork.id, ["briefing", *records])
-    graph.update_state(_config(fork.id), {"messages": messages[:at]}, as_node="model" if is_answered else "tools")
+    with saver.database.transaction():
+        fork = threads.create(source.workspace, name)
+        threads.begin_task(fork.id, source.title, {**source.options, "given": given})
+        threads.copy_records(source.id, fork.id, ["briefing", *records])
+        graph.update_state(_config(fork.id), {"messages": messages[:at]}, as_node="model" if is_answered else "tools")
     return fork.id
 
 

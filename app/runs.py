@@ -41,17 +41,20 @@ class Runs:
         task = well_formed(task)
         with _running(result, listener) as (held, relay):
             thread = None if reference is None else self._threads.get_unless_new(reference)
-            thread = thread and self._hold(held, thread, result)
+            thread = thread and self._hold(held, thread)
             prepared = await ASYNC.offload(self._tasks.prepare_new, thread)
             # Made only now, so that a bad setting leaves nothing behind.
-            thread = thread or self._hold(held, self._threads.create(str(self._tasks.workspace), reference), result)
+            thread = thread or self._hold(held, self._threads.create(str(self._tasks.workspace), reference))
             self._tasks.begin(thread, prepared, task)
+            # Not before: until the message is stored, resuming would not bring it back.
+            result.thread_id = thread.id
             await self._drive(result, relay, thread, prepared, {"messages": [("user", task)]})
         return result
 
     async def resume(self, result: Result, listener: Listener | None, reference: str) -> Result:
         with _running(result, listener) as (held, relay):
-            thread = self._hold(held, self._threads.get(reference), result)
+            thread = self._hold(held, self._threads.get(reference))
+            result.thread_id = thread.id
             if thread.status == "waiting":
                 return self._ended(result, thread, [])
             if thread.status in ("interrupted", "failed"):
@@ -73,7 +76,8 @@ class Runs:
         with _running(result, listener) as (held, relay):
             if (thread := self._threads.of_request(request_id)) is None:
                 raise RefusedAnswer(f"There is no request {request_id!r}. `pawl threads` shows what is waiting.")
-            thread = self._hold(held, thread, result)
+            thread = self._hold(held, thread)
+            result.thread_id = thread.id
             pending = self._threads.pending(thread)
             if not any(request["id"] == request_id for request in pending):
                 raise RefusedAnswer(
@@ -86,9 +90,8 @@ class Runs:
             await self._go_on(result, relay, thread, Command(resume={"decisions": decisions}))
         return result
 
-    def _hold(self, held: ExitStack, thread: Thread, result: Result) -> Thread:
+    def _hold(self, held: ExitStack, thread: Thread) -> Thread:
         """Lock the thread, and return it as it stands now that nobody else can change it."""
-        result.thread_id = thread.id
         held.enter_context(hold_thread(self._threads.database.place, thread.id))
         return self._threads.get(thread.id)
 

@@ -79,6 +79,11 @@ class Database:
         with self.transaction() as connection:
             return connection.execute(query, parameters).fetchall()
 
+    def change(self, query: str, *parameters: object) -> bool:
+        """Whether the statement changed any row."""
+        with self.transaction() as connection:
+            return connection.execute(query, parameters).rowcount > 0
+
     def scrub(self) -> None:
         """Rewrite the file, so that deleted rows can no longer be read from it and their space is free."""
         self.rows("VACUUM")
@@ -88,8 +93,13 @@ class Database:
         with self._lock:
             self.connection.close()
 
-    def damaged(self) -> StorageError:
-        return StorageError(f"The database {self.path} {_DAMAGED}.")
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        """SQLite checks the structure of its pages, but not the values in them."""
+        try:
+            yield
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise StorageError(f"The database {self.path} {_DAMAGED}.") from error
 
     @contextmanager
     def explaining_failures(self) -> Iterator[None]:
@@ -98,7 +108,7 @@ class Database:
         except sqlite3.Error as error:
             # The low byte of an extended code is its primary code.
             cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "cannot be used")
-            raise StorageError(f"The database {self.path} {cause} ({error}).") from error
+            raise StorageError(f"The database {self.path} {cause}. (SQLite: {error})") from error
         except OSError as error:
             raise StorageError(
                 f"The database {self.path} cannot be used: {error.strerror}. Fix that, or choose another place."

@@ -4,6 +4,7 @@ LangGraph reruns a node that did not finish, and time travel goes back behind on
 twice is therefore entered here, where the first writer wins.
 """
 
+from collections.abc import Callable
 from typing import Any
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
@@ -48,17 +49,17 @@ class _TableLedger(Ledger):
         self._saver, self._mode = saver, mode
 
     async def get(self, key: str) -> Any:
-        rows = await self._rows("SELECT type, value FROM ledger WHERE key = ? AND thread_id = ?", key)
+        query = "SELECT type, value FROM ledger WHERE key = ? AND thread_id = ?"
+        rows = await self._run(self._saver.database.rows, query, key, self.thread_id)
         return self._saver.serde.loads_typed(rows[0]) if rows else None
 
     async def add(self, key: str, value: Any) -> bool:
-        query = "INSERT OR IGNORE INTO ledger (key, thread_id, type, value) VALUES (?, ?, ?, ?) RETURNING 1"
-        return bool(await self._rows(query, key, *self._saver.serde.dumps_typed(value)))
+        query = "INSERT OR IGNORE INTO ledger (key, thread_id, type, value) VALUES (?, ?, ?, ?)"
+        stored = self._saver.serde.dumps_typed(value)
+        return await self._run(self._saver.database.change, query, key, self.thread_id, *stored)
 
-    async def _rows(self, query: str, key: str, *rest: object) -> list[tuple]:
-        arguments = (query, key, self.thread_id, *rest)
-        rows = self._saver.database.rows
-        return await self._saver.run(rows, *arguments) if self._mode.is_async else rows(*arguments)
+    async def _run(self, function: Callable[..., Any], *arguments: object) -> Any:
+        return await self._saver.run(function, *arguments) if self._mode.is_async else function(*arguments)
 
 
 class _SaverLedger(Ledger):

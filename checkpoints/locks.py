@@ -1,7 +1,6 @@
 """One live run a thread. The operating system drops the locks of a dead process."""
 
 import hashlib
-import threading
 from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -10,8 +9,8 @@ from filelock import FileLock, Timeout
 
 from ..common.errors import StorageError, ThreadBusy
 
-_held: set[Hashable] = set()
-_held_guard = threading.Lock()
+# The threads of stores without a file, which only this process can be kept off.
+_held: dict[Hashable, ExitStack] = {}
 
 
 @contextmanager
@@ -40,24 +39,28 @@ def exclusively(database: Path | None, name: str, wait_seconds: float = 0) -> It
 def hold_thread(store: Path | Hashable, thread_id: str) -> ExitStack:
     """Hold a thread until the result is closed. `store` is a database file, or any token for a store with none."""
     busy = ThreadBusy(f"Thread {thread_id} is busy: another run is working on it. Wait for that run, or stop it.")
-    with ExitStack() as stack:
-        with _held_guard:
-            if (store, thread_id) in _held:
-                raise busy
-            _held.add((store, thread_id))
-        stack.callback(_held.discard, (store, thread_id))
+    held = ExitStack()
+    if isinstance(store, Path):
         try:
             # The short wait outlasts a listing that is only looking whether the thread is live.
-            stack.enter_context(exclusively(store if isinstance(store, Path) else None, thread_id, 0.01))
+            held.enter_context(exclusively(store, thread_id, 0.01))
         except Timeout:
             raise busy from None
-        return stack.pop_all()
+    elif _held.setdefault((store, thread_id), held) is held:
+        held.callback(_held.pop, (store, thread_id))
+    else:
+        raise busy
+    return held
 
 
 def is_live(database: Path, thread_id: str) -> bool:
-    with suppress(Timeout), exclusively(database, thread_id):
-        return False
-    return True
+    try:
+        # Where no lock can be made, no run can have made one.
+        with suppress(StorageError), exclusively(database, thread_id):
+            pass
+    except Timeout:
+        return True
+    return False
 
 
 def remove_lock(database: Path, thread_id: str) -> None:

@@ -1,5 +1,6 @@
 """LangGraph's SQLite saver, made safe to share between processes and usable from async code."""
 
+import json
 import os
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,32 +9,16 @@ from typing import Any, Self, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import ChannelVersions, Checkpoint, CheckpointMetadata, CheckpointTuple
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.serde.types import INTERRUPT, RESUME, TASKS
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.constants import START
 
 from ..common.modes import ASYNC
 from .database import Database
+from .serializer import DataOnly
 from .threads import Threads
 
 T = TypeVar("T")
-
-
-class _DataOnly(JsonPlusSerializer):
-    """The stock serializer imports and calls whatever a stored value names. This one builds listed types only."""
-
-    def __init__(self, database: Database, types: Iterable[type]) -> None:
-        super().__init__(allowed_msgpack_modules=list(types))
-        self._database = database
-
-    def loads_typed(self, data: tuple[str, bytes]) -> Any:
-        if data[0] not in {"msgpack", "null", "bytes", "bytearray"}:
-            raise self._database.damaged()
-        try:
-            return super().loads_typed(data)
-        except ValueError as error:
-            raise self._database.damaged() from error
 
 
 class SqliteCheckpointer(SqliteSaver):
@@ -47,7 +32,7 @@ class SqliteCheckpointer(SqliteSaver):
         self.database = Database(path)
         self.threads = Threads(self.database)
         self.offload = offload
-        super().__init__(self.database.connection, serde=_DataOnly(self.database, types))
+        super().__init__(self.database.connection, serde=DataOnly(self.database, types))
         with self.database.transaction():
             self.setup()
 
@@ -64,6 +49,18 @@ class SqliteCheckpointer(SqliteSaver):
     def cursor(self, transaction: bool = True) -> Iterator[sqlite3.Cursor]:  # pyright: ignore[reportIncompatibleMethodOverride]
         with self.database.transaction() as connection, closing(connection.cursor()) as cursor:
             yield cursor
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        try:
+            return super().get_tuple(config)
+        except (json.JSONDecodeError, UnicodeDecodeError):
+            # Metadata is the one thing that does not pass through the serializer.
+            with self.database.decoding():
+                raise
+
+    def list(self, config: RunnableConfig | None, **filters: Any) -> Iterator[CheckpointTuple]:
+        # Read at once: a generator left half-way would hold the database, and keep later writes from being committed.
+        return iter([*super().list(config, **filters)])
 
     def put(
         self,
@@ -109,7 +106,7 @@ class SqliteCheckpointer(SqliteSaver):
         return await self.run(self.get_tuple, config)
 
     async def alist(self, config: RunnableConfig | None, **filters: Any) -> AsyncIterator[CheckpointTuple]:
-        for saved in await self.run(lambda: [*self.list(config, **filters)]):
+        for saved in await self.run(lambda: self.list(config, **filters)):
             yield saved
 
     async def aput(

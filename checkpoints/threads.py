@@ -1,6 +1,7 @@
 """The index of threads, and what can be read about one without starting LangGraph."""
 
 import json
+import os
 import re
 import time
 from dataclasses import dataclass, fields
@@ -10,7 +11,8 @@ from uuid import uuid4
 
 import ormsgpack
 
-from ..common.errors import UsageError
+from ..common.errors import StorageError, UsageError
+from ..common.text import well_formed
 from .database import Database
 from .transcript import merge
 
@@ -37,6 +39,7 @@ _MESSAGE_WRITES = """
 """
 # The stock serializer's extension codes.
 _PYDANTIC, _SNAPSHOT = 5, 7
+BIG_INTEGER = ["builtins", "int"]
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class Threads:
 
     def get(self, reference: str) -> Thread:
         """The thread with this id, name or unambiguous id prefix."""
-        if thread := self._find(reference, shortest_prefix=1):
+        if thread := self._find(well_formed(reference), shortest_prefix=1):
             return thread
         raise UsageError(f"There is no thread {reference!r}. `pawl threads` lists them.")
 
@@ -82,11 +85,12 @@ class Threads:
         """A new thread; or the one of that name or id, if there is one."""
         thread_id, now = thread_id or str(uuid4()), time.time()
         query = "INSERT OR IGNORE INTO threads (id, name, workspace, created, updated) VALUES (?, ?, ?, ?, ?)"
-        self.database.rows(query, thread_id, name, workspace, now, now)
+        # As bytes, since a folder's name need not be valid text.
+        self.database.rows(query, thread_id, name, workspace and os.fsencode(workspace), now, now)
         return self.get(name or thread_id)
 
     def begin_task(self, thread_id: str, title: str, options: dict[str, Any]) -> None:
-        query = "UPDATE threads SET options = ?, title = iif(title = '', ?, title) WHERE id = ?"
+        query = "UPDATE threads SET options = ?, title = coalesce(nullif(title, ''), ?) WHERE id = ?"
         self.database.rows(query, json.dumps(options), title, thread_id)
 
     def set_status(self, thread_id: str, status: str, pause: str | None = None) -> None:
@@ -107,7 +111,10 @@ class Threads:
                     connection.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
             if self.database.path:
                 remove_lock(self.database.path, thread_id)
-        self.database.scrub()
+        try:
+            self.database.scrub()
+        except StorageError as error:
+            raise StorageError(f"The thread is deleted, but its bytes stay until the next delete. {error}") from error
 
     def pending(self, thread: Thread) -> list[dict[str, Any]]:
         """The requests that wait for a person."""
@@ -115,13 +122,14 @@ class Threads:
         return pause["requests"] if pause else []
 
     def of_request(self, request_id: str) -> Thread | None:
-        rows = self.database.rows("SELECT thread_id FROM ledger WHERE key = ?", f"request/{request_id}")
+        rows = self.database.rows("SELECT thread_id FROM ledger WHERE key = ?", f"request/{well_formed(request_id)}")
         return self.get(rows[0][0]) if rows else None
 
     def record(self, thread_id: str, key: str) -> Any:
         """One record of the thread's ledger, as plain data."""
         rows = self.database.rows("SELECT value FROM ledger WHERE key = ? AND thread_id = ?", key, thread_id)
-        return self._unpack(rows[0][0]) if rows else None
+        with self.database.decoding():
+            return _unpack(rows[0][0]) if rows else None
 
     def copy_records(self, source_id: str, target_id: str, key_prefixes: list[str]) -> None:
         query = (
@@ -135,14 +143,14 @@ class Threads:
         """The thread's history, with the attributes of LangChain's messages."""
         start: list[Any] = []
         batches: list[list[Any]] = []
-        with self.database.transaction() as connection:
+        with self.database.transaction() as connection, self.database.decoding():
             for checkpoint_id, checkpoint in connection.execute(_ANCESTRY, {"thread": thread_id}):
                 writes = connection.execute(_MESSAGE_WRITES, (thread_id, checkpoint_id))
-                batches.append([message for (value,) in writes for message in _as_messages(self._unpack(value))])
-                if (snapshot := self._unpack(checkpoint)["channel_values"].get("messages")) is not None:
+                batches.append([message for (value,) in writes for message in _as_messages(_unpack(value))])
+                if (snapshot := _unpack(checkpoint)["channel_values"].get("messages")) is not None:
                     start = snapshot
                     break
-        return merge(start, (message for batch in reversed(batches) for message in batch))
+            return merge(start, (message for batch in reversed(batches) for message in batch))
 
     def _find(self, reference: str, shortest_prefix: int) -> Thread | None:
         if exact := self._select("WHERE id = ?1 OR name = ?1", reference):
@@ -157,13 +165,12 @@ class Threads:
 
     def _select(self, clauses: str, *parameters: object) -> list[Thread]:
         rows = self.database.rows(f"SELECT {_COLUMNS} FROM threads {clauses}", *parameters)
-        return [Thread(*row[:4], json.loads(row[4]), *row[5:]) for row in rows]  # pyright: ignore[reportCallIssue]
+        with self.database.decoding():
+            return [_thread(*row) for row in rows]
 
-    def _unpack(self, packed: bytes) -> Any:
-        try:
-            return _unpack(packed)
-        except ValueError as error:
-            raise self.database.damaged() from error
+
+def _thread(id: str, name: str | None, title: str, workspace: bytes | None, options: str, *rest: Any) -> Thread:
+    return Thread(id, name, title, os.fsdecode(workspace) if workspace else None, json.loads(options), *rest)
 
 
 def _unpack(packed: bytes) -> Any:
@@ -175,6 +182,8 @@ def _extension(code: int, packed: bytes) -> Any:
     value = _unpack(packed)
     if code == _SNAPSHOT:
         return value
+    if value[:2] == BIG_INTEGER:
+        return int(value[2])
     return SimpleNamespace(**value[2]) if code == _PYDANTIC and "content" in value[2] else value[2]
 
 

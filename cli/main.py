@@ -5,6 +5,8 @@ import io
 import os
 import signal
 import sys
+import traceback
+from types import FrameType
 from typing import Any, NoReturn
 
 import click
@@ -42,7 +44,8 @@ for _module in (run, threads, setup):
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGINT, _stop)
+    signal.signal(signal.SIGTERM, _stop)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -52,6 +55,16 @@ def main() -> NoReturn:
         atexit._run_exitfuncs()
         os._exit(code)
     sys.exit(code)
+
+
+def _stop(number: int, frame: FrameType | None) -> NoReturn:
+    if any(each.f_code.co_filename.startswith("<frozen importlib") for each, _ in traceback.walk_stack(frame)):
+        # A library that is being imported may swallow the exception, or turn it into another.
+        os._exit(_fail("interrupted", "Interrupted while starting.", EXIT_CODES["interrupted"]))
+    if number == signal.SIGTERM:
+        # After Ctrl-C a chat reads its next line. Now there is to be none.
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    raise KeyboardInterrupt
 
 
 def _run() -> int:
