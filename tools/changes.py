@@ -5,24 +5,23 @@ import os
 import stat
 import threading
 import uuid
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
+from ..checkpoints.database import Database
+from .journal import Entry, Journal
 from .paths import explaining_errors, regular_file
 from .revisions import Content, unified_diff
 from .traits import NothingDone, RunningCall, running_call
 
 MAX_CHANGED_BYTES = 10_000_000
 
-BeforeChange = Callable[[Path, bytes | None, bytes], None]
 Revise = Callable[[str], str]
 
 _lock = threading.Lock()
-# Recent edits, as (thread id, seal before, seal after). They tell a sibling call's change from anyone else's.
-_edits: deque[tuple[str, str, str]] = deque(maxlen=1000)
 
 
 @dataclass(frozen=True)
@@ -62,31 +61,33 @@ def plan_change(target: Path, revise: Revise, *, is_edit: bool) -> Change:
     return Change(target, old_bytes, new_bytes, None if old_bytes is None else content.text, new_text)
 
 
-def make_change(target: Path, revise: Revise, before_change: BeforeChange | None, *, is_edit: bool) -> Change:
+def make_change(target: Path, revise: Revise, database: Database, *, is_edit: bool) -> Change:
     call = running_call.get() or RunningCall(key="")
+    journal = Journal(database, call.thread_id)
     with _lock:
         change = plan_change(target, revise, is_edit=is_edit)
         if change.new_bytes == change.old_bytes:
             return change
         seal = change.seal
         # A whole write would wipe out its siblings' edits, so only an edit may build on them.
-        if call.seal and call.seal not in (_seals_before_edits(seal, call.thread_id) if is_edit else {seal}):
+        if call.seal not in ("", seal) and not (is_edit and call.seal in _seals_before_edits(seal, journal)):
             raise NothingDone(f"{target} has changed since this call was approved. Read it again, then retry.")
-        if before_change:
-            before_change(target, change.old_bytes, change.new_bytes)
         with explaining_errors(target):
-            write_atomically(target, change.new_bytes)
-        if is_edit:
-            _edits.append((call.thread_id, seal, fingerprint(target, change.new_bytes)))
+            mode = None if change.old_bytes is None else stat.S_IMODE(target.stat().st_mode)
+            folders = [*map(os.fsencode, takewhile(lambda folder: not folder.exists(), target.parents))]
+            after = fingerprint(target, change.new_bytes)
+            entry = Entry(call.task, os.fsencode(target), seal, after, is_edit, mode, folders)
+            with journal.recording(entry, change.old_bytes):
+                write_atomically(target, change.new_bytes)
     return change
 
 
-def _seals_before_edits(seal: str, thread_id: str) -> set[str]:
-    """`seal`, and each earlier one that led to it through this thread's own edits and nothing else."""
-    seals = {seal}
-    for thread, before, after in reversed(_edits):
-        if thread == thread_id and after == seal:
-            seals.add(seal := before)
+def _seals_before_edits(seal: str, journal: Journal) -> set[str]:
+    """Each earlier seal that led to `seal` through this thread's own edits and nothing else."""
+    seals = set()
+    for entry in reversed(journal.entries().values()):
+        if entry.is_edit and entry.after == seal:
+            seals.add(seal := entry.before)
     return seals
 
 
@@ -95,21 +96,21 @@ def _check_size(target: Path, size: int) -> None:
         raise NothingDone(f"{target}: files over {MAX_CHANGED_BYTES // 10**6} MB cannot be changed. Use smaller files.")
 
 
-def write_atomically(target: Path, data: bytes) -> None:
-    """Readers see the old content or the new, even after a crash. An existing file keeps its mode."""
+def write_atomically(target: Path, data: bytes, mode: int | None = None) -> None:
+    """Readers see the old content or the new, even after a crash. An existing file keeps its mode, or gets `mode`."""
     target.parent.mkdir(parents=True, exist_ok=True)
     status = target.stat() if target.exists() else None
     draft = target.with_name(f".pawl-{uuid.uuid4().hex}.tmp")
-    mode = 0o600 if status else 0o666
+    draft_mode = 0o600 if status else 0o666
     try:
-        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
+        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, draft_mode)) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         if status:
             with suppress(OSError, AttributeError):  # Only root may give a file away, and Windows has no chown.
                 os.chown(draft, status.st_uid, status.st_gid)
-            draft.chmod(stat.S_IMODE(status.st_mode))
+            draft.chmod(stat.S_IMODE(status.st_mode) if mode is None else mode)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

@@ -1,14 +1,21 @@
-"""`read_file`, `write_file` and `edit_file`. They say what they would do; the policy decides whether they may."""
+"""The file tools. They say what they would do; the policy decides whether they may."""
 
-from functools import partial
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from typing import TextIO, cast
 
+from langchain_core.tools import BaseTool
+
+from ..checkpoints.database import MEMORY, Database
 from ..guards.action import Action
-from .changes import BeforeChange, Revise, fingerprint, make_change, plan_change
+from .changes import Revise, fingerprint, make_change, plan_change
 from .documents import open_text
 from .paths import explaining_errors, locate, regular_file
 from .revisions import edited, rewritten
+from .search import Finder
 from .traits import Builtin, NothingDone, read_only, running_call
 
 # Reaching an offset means decoding all that comes before it.
@@ -19,17 +26,30 @@ _MORE = "\n[More follows: call read_file with offset={}]"
 _NEVER = "never"
 
 
-def file_tools(workspace: Path, *, page_chars: int, before_change: BeforeChange | None = None) -> list[Builtin]:
-    """`before_change(path, old bytes or None, new bytes)` is called just before each change, and may stop it."""
-    workspace = workspace.absolute()
+def file_tools(
+    workspace: Path, *, page_chars: int, protected: Sequence[Path] = (), database: Database | None = None
+) -> list[Builtin]:
+    """Nothing under `protected` is listed or searched. Changes are journalled in `database`, or else in memory."""
+    workspace = workspace.resolve()
+    finder = Finder(workspace, page_chars, protected)
+    journal_place = cache(lambda: database or Database(MEMORY))
 
     def read_file(path: str, offset: int = 0, line: int = 0) -> str:
         """Read a text, PDF or Word file, from a character offset or a line if given."""
-        target = locate(workspace, path)
-        if (call := running_call.get()) and call.seal and call.seal != fingerprint(target):
-            raise NothingDone(f"{path} leads to another file than the one that was approved. Ask for it again.")
-        with explaining_errors(target):
+        with _reading(workspace, path) as target:
             return _read_page(target, offset, line, page_chars)
+
+    def list_files(path: str = ".", offset: int = 0) -> str:
+        """List a folder and its subfolders."""
+        with _reading(workspace, path) as root:
+            return finder.listing(root, offset)
+
+    def search_files(pattern: str, path: str = ".", glob: str = "", offset: int = 0) -> str:
+        """Find lines in files by regex. glob is like *.py."""
+        with _reading(workspace, path) as root:
+            if finder.is_private(root) or finder.is_private(Path(os.path.normpath(workspace / path))):
+                raise NothingDone(f"{path} holds secrets or Pawl's own data, which search skips. Search elsewhere.")
+            return finder.matches(root, pattern, glob, offset)
 
     def write_file(path: str, content: str) -> str:
         """Create a text file, or replace all of it."""
@@ -42,7 +62,7 @@ def file_tools(workspace: Path, *, page_chars: int, before_change: BeforeChange 
     def change(path: str, revise: Revise, *, is_edit: bool) -> str:
         if path.endswith("/"):
             raise NothingDone(f"{path} names a folder. Give the path of a file; its folders are made as needed.")
-        done = make_change(locate(workspace, path), revise, before_change, is_edit=is_edit)
+        done = make_change(locate(workspace, path), revise, journal_place(), is_edit=is_edit)
         if done.new_bytes == done.old_bytes:
             return f"{path} already has that content."
         return f"Edited {path}." if is_edit else f"Wrote {len(done.new_bytes)} bytes to {path}."
@@ -64,12 +84,27 @@ def file_tools(workspace: Path, *, page_chars: int, before_change: BeforeChange 
     def assess_edit(path: str, old: str, new: str, **_: object) -> Action:
         return assess(path, partial(edited, old=old, new=new), is_edit=True)
 
+    def reader(function: Callable[..., str]) -> BaseTool:
+        tool = Builtin.from_function(function, assess=lambda path=".", **_: assess(path), metadata={"paged": True})
+        return read_only(tool)
+
     tools = [
-        read_only(Builtin.from_function(read_file, assess=lambda path, **_: assess(path), metadata={"paged": True})),
+        reader(read_file),
         Builtin.from_function(write_file, assess=assess_write),
         Builtin.from_function(edit_file, assess=assess_edit),
+        reader(list_files),
+        reader(search_files),
     ]
     return cast(list[Builtin], tools)
+
+
+@contextmanager
+def _reading(workspace: Path, path: str) -> Iterator[Path]:
+    target = locate(workspace, path)
+    if (call := running_call.get()) and call.seal and call.seal != fingerprint(target):
+        raise NothingDone(f"{path} leads to another file than the one that was approved. Ask for it again.")
+    with explaining_errors(target):
+        yield target
 
 
 def _read_page(target: Path, offset: int, line: int, page_chars: int) -> str:

@@ -1,0 +1,148 @@
+"""Undo: put back the files that a task's file tools changed, and tell the model."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from langchain_core.messages import HumanMessage
+from langchain_core.runnables import RunnableConfig
+
+from ..checkpoints.locks import hold_thread
+from ..checkpoints.saver import SqliteCheckpointer
+from ..checkpoints.threads import Thread
+from ..common.errors import PawlError, UsageError
+from ..common.text import well_formed
+from ..nodes.state import STOPPED, note
+from ..tools.changes import MAX_CHANGED_BYTES, fingerprint, write_atomically
+from ..tools.journal import Entry, Journal
+
+_NAMED_FILES = 50
+
+
+@dataclass(frozen=True)
+class Undone:
+    """Absolute paths. Both lists are empty if there was nothing to undo."""
+
+    thread_id: str
+    restored: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    # The journal's number for the first of `changes`.
+    number: int
+    changes: list[Entry]
+
+
+def undo_last_task(saver: SqliteCheckpointer, thread: Thread) -> Undone:
+    """Undo the latest task that changed a file. It never goes further back, so it is safe to run again."""
+    with hold_thread(saver.database.place, thread.id):
+        journal = Journal(saver.database, thread.id)
+        if not (files := _last_changed(journal.entries())):
+            return Undone(thread.id)
+        # The rest were put back by an undo that was cut short, or their change was never made.
+        to_restore = [file for file in files if _state(file.path) != file.changes[0].before]
+        _refuse_unless_safe(to_restore)
+        for file in to_restore:
+            _restore(file, journal.original(file.number))
+        folders = {folder for file in files for change in file.changes for folder in change.new_folders}
+        for folder in sorted(folders, reverse=True):
+            if os.path.realpath(folder) == folder:
+                with suppress(OSError):  # One that holds anything else stays.
+                    os.rmdir(folder)
+        undone = Undone(thread.id)
+        for file in files:
+            (undone.removed if file.changes[0].mode is None else undone.restored).append(str(file.path))
+        _tell_model(saver, undone)
+        journal.clear()
+        return undone
+
+
+def _last_changed(entries: dict[int, Entry]) -> list[_File]:
+    files: dict[bytes, _File] = {}
+    last = max(entries, default=0)
+    for number, entry in entries.items():
+        if entry.task == entries[last].task:
+            files.setdefault(entry.path, _File(Path(os.fsdecode(entry.path)), number, [])).changes.append(entry)
+    return sorted(files.values(), key=lambda file: file.path)
+
+
+def _state(path: Path) -> str | None:
+    """The fingerprint of what is there now. None for anything that the file tools cannot have left."""
+    if os.path.realpath(path) != str(path):
+        return None
+    if not os.path.lexists(path):
+        return fingerprint(path)
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size <= MAX_CHANGED_BYTES:
+            return fingerprint(path, path.read_bytes())
+    return None
+
+
+def _is_ours(file: _File) -> bool:
+    """Whether only the file tools have changed it, both during the task and since."""
+    # After a crash, a change that is on record may not have been made: so either of its ends may follow.
+    possible = {file.changes[0].before}
+    for change in file.changes:
+        if change.before not in possible:
+            return False
+        possible = {change.before, change.after}
+    return _state(file.path) in possible
+
+
+def _refuse_unless_safe(files: list[_File]) -> None:
+    if changed := [str(file.path) for file in files if not _is_ours(file)]:
+        raise UsageError(
+            f"Nothing was undone: it would lose changes that you or a command made to {_some_of(changed)}. "
+            "Take those changes back first, or restore the files by hand."
+        )
+    if locked := sorted({str(file.path.parent) for file in files if not os.access(file.path.parent, os.W_OK)}):
+        raise UsageError(f"Nothing was undone: {_some_of(locked)} cannot be written. Fix that, and undo again.")
+
+
+def _restore(file: _File, original: bytes | None) -> None:
+    try:
+        if original is None:
+            file.path.unlink()
+        else:
+            write_atomically(file.path, original, file.changes[0].mode)
+    except OSError as error:
+        raise PawlError(f"Cannot restore {file.path}: {error.strerror}. Fix that, and undo again to finish.") from error
+
+
+def _some_of(paths: list[str]) -> str:
+    more = f" and {len(paths) - _NAMED_FILES} more" if len(paths) > _NAMED_FILES else ""
+    return well_formed(", ".join(paths[:_NAMED_FILES])) + more
+
+
+def _tell_model(saver: SqliteCheckpointer, undone: Undone) -> None:
+    outcomes = {"Back as they were": undone.restored, "Removed": undone.removed}
+    lists = "".join(f" {outcome}: {_some_of(paths)}." for outcome, paths in outcomes.items() if paths)
+    message = note("undo", f"The user undid your latest file changes.{lists} Do not redo them unless asked.")
+    history = saver.threads.messages(undone.thread_id)
+    if history and history[-1].content == message.content:
+        return  # Told already, by an undo that was cut short.
+    # A thread that stopped at its limit is known by the mark on its last message.
+    if history and STOPPED in history[-1].response_metadata:
+        message.response_metadata[STOPPED] = history[-1].response_metadata[STOPPED]
+    _append(saver, undone.thread_id, message)
+
+
+def _append(saver: SqliteCheckpointer, thread_id: str, message: HumanMessage) -> None:
+    """Add to the history without a new checkpoint, which would drop pending requests and half-finished steps."""
+    config: RunnableConfig = {"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}
+    latest = saver.get_tuple(config)
+    if latest and latest.parent_config and "messages" not in latest.checkpoint["channel_values"]:
+        # History is the replay of each earlier step's writes. This path sorts behind those of any node.
+        saver.put_writes(latest.parent_config, [("messages", [message])], str(message.id), "~~undo")
+        return
+    from .assembly import modelless_graph
+
+    # This checkpoint holds the whole history, so nothing is replayed. `resume` asks any pending request again.
+    status = saver.threads.get(thread_id).status
+    has_ended = status in ("done", "limit")
+    modelless_graph(saver).update_state(config, {"messages": [message]}, as_node="model" if has_ended else "tools")
+    saver.threads.set_status(thread_id, "interrupted" if status == "waiting" else status)

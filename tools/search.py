@@ -1,0 +1,168 @@
+"""The work of `list_files` and `search_files`: one page of names, or of matching lines."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from ..common.text import NotText
+from ..guards.secret_files import is_secret_file
+from .documents import open_text
+from .paths import regular_file
+from .traits import NothingDone
+from .walk import walk, walk_files
+from .walk_patterns import BadPattern, glob_matcher, line_regex, utf8
+
+MAX_PATTERN_CHARS = 1000
+# Matching takes time in proportion to this, times the length of the text.
+MAX_REGEX_STEPS = 10_000
+SEARCH_SECONDS = 20
+SHOWN_LINE_CHARS = 200
+_PIECE_CHARS = 2**16
+
+_MORE = "[More follows: call {} with offset={}, or a narrower path]"
+_OUT_OF_TIME = f"[Stopped after {SEARCH_SECONDS} seconds, unfinished. Narrow the path or glob.]"
+
+
+class Finder:
+    def __init__(self, workspace: Path, page_chars: int, protected: Sequence[Path]) -> None:
+        self._workspace, self._page_chars = workspace, page_chars
+        self._protected = tuple(_folded(Path(os.path.realpath(path))) for path in protected)
+
+    def listing(self, root: Path, offset: int) -> str:
+        if not _is_folder(root):
+            raise NothingDone(f"{root} is a file. Use read_file, or give a folder.")
+        names = (
+            self._name(path) + ("/" if entry.is_dir(follow_symlinks=False) else "")
+            for path, entry in walk(root, workspace=self._workspace, skip=self._is_protected)
+        )
+        return self._page("list_files", names, offset) or "[No files, apart from any ignored ones.]"
+
+    def matches(self, root: Path, pattern: str, glob: str, offset: int) -> str:
+        _is_folder(root)
+        lines = self._matching_lines(root, _regex(pattern), glob)
+        return self._page("search_files", lines, offset) or "[No matches. Ignored and secret files were skipped.]"
+
+    def is_private(self, path: Path) -> bool:
+        return self._is_protected(path) or is_secret_file(path)
+
+    def _is_protected(self, path: Path) -> bool:
+        return _folded(path).startswith(self._protected)
+
+    def _matching_lines(self, root: Path, regex: Any, glob: str) -> Iterator[str]:
+        try:
+            is_wanted = glob_matcher(_bounded(glob or "*"))
+        except BadPattern as error:
+            raise NothingDone("Cannot read that glob. Write it like *.py or src/**/*.{ts,tsx}.") from error
+        deadline = time.monotonic() + SEARCH_SECONDS
+        for path in walk_files(root, workspace=self._workspace, skip=self.is_private):
+            if time.monotonic() > deadline:
+                raise _OutOfTime
+            name = self._name(path)
+            # A glob may start at the workspace, or at the folder that is searched.
+            if not glob or is_wanted(name) or is_wanted(_relative(path, root)):
+                with suppress(OSError, NotText):
+                    yield from (f"{name}:{number}: {text}" for number, text in _search(path, regex, deadline))
+
+    def _name(self, path: Path) -> str:
+        return _relative(path, self._workspace)
+
+    def _page(self, tool: str, lines: Iterable[str], offset: int) -> str:
+        if not 0 <= offset < 2**31:
+            raise NothingDone("offset must be 0, or the number from the note on the last page.")
+        room = max(self._page_chars - len(_MORE.format(tool, offset + self._page_chars)), 2)
+        page: list[str] = []
+        try:
+            for line in islice(lines, offset, None):
+                line = line if page else line[: room - 1]
+                if (room := room - len(line) - 1) < 0:
+                    page.append(_MORE.format(tool, offset + len(page)))
+                    break
+                page.append(line)
+        except _OutOfTime:
+            page.append(_OUT_OF_TIME)
+        if offset and not page:
+            raise NothingDone("The results end before that offset. Start earlier.")
+        return "\n".join(page)
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def _is_folder(root: Path) -> bool:
+    """False for a regular file. Anything else raises, so that a wrong path is not taken for an empty result."""
+    if root.is_dir():
+        os.scandir(root).close()
+        return True
+    regular_file(root)
+    return False
+
+
+def _folded(path: Path) -> str:
+    """macOS and Windows reach a folder under any letter case."""
+    return str(path).rstrip(os.sep).casefold() + os.sep
+
+
+def _relative(path: Path, folder: Path) -> str:
+    return str(path).removeprefix(str(folder).rstrip(os.sep) + os.sep).replace(os.sep, "/")
+
+
+def _bounded(pattern: str) -> str:
+    if not 0 < len(pattern) <= MAX_PATTERN_CHARS:
+        raise NothingDone(f"Give a pattern or glob of 1 to {MAX_PATTERN_CHARS} characters.")
+    return pattern
+
+
+def _regex(pattern: str) -> Any:
+    try:
+        regex = line_regex(_bounded(pattern))
+    except BadPattern as error:
+        raise NothingDone(
+            f"Not a usable regular expression ({error}). Put \\ before ( [ * + ? to find them as text. "
+            "Lookarounds and backreferences are not supported."
+        ) from error
+    if regex.programsize > MAX_REGEX_STEPS:
+        raise NothingDone("That regular expression is too large. Use smaller repeat counts.")
+    return regex
+
+
+def _search(path: Path, regex: Any, deadline: float) -> Iterator[tuple[int, str]]:
+    """Each matching line once, with its number."""
+    number, reported = 1, 0
+    for piece in _pieces(path):
+        if time.monotonic() > deadline:
+            raise _OutOfTime
+        at = counted = 0
+        # After a final line end there is no further, empty line.
+        last = len(piece) - piece.endswith(b"\n")
+        while at <= last and (match := regex.search(piece, at, last)):
+            start = match.start()
+            number, counted = number + piece.count(b"\n", counted, start), start
+            end = piece.find(b"\n", start) % (len(piece) + 1)
+            if number > reported:
+                yield (reported := number), _excerpt(piece[piece.rfind(b"\n", 0, start) + 1 : start], piece[start:end])
+            at = end + 1
+        number += piece.count(b"\n", counted)
+
+
+def _pieces(path: Path) -> Iterator[bytes]:
+    """The text as UTF-8, cut at line ends. The pieces of a very long line overlap, so that a cut hides no match."""
+    overlap = ""
+    with open_text(path) as stream:
+        while text := stream.read(_PIECE_CHARS):
+            piece = overlap + text + stream.readline(_PIECE_CHARS)
+            overlap = piece[-MAX_PATTERN_CHARS:].rpartition("\n")[2]
+            yield utf8(piece)
+
+
+def _excerpt(before: bytes, rest: bytes) -> str:
+    """A line, or the part of it where the match starts."""
+    head, tail = before.decode(errors="ignore").lstrip(), rest.decode(errors="ignore")
+    if len(head + tail) > SHOWN_LINE_CHARS and len(head) > SHOWN_LINE_CHARS // 4:
+        head = "…" + head[-SHOWN_LINE_CHARS // 4 :]
+    line = (head + tail).strip()
+    return line if len(line) <= SHOWN_LINE_CHARS else line[:SHOWN_LINE_CHARS] + "…"
