@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import ormsgpack
 
@@ -36,13 +35,14 @@ class Journal:
     def entries(self) -> dict[int, Entry]:
         """By number, oldest first."""
         rows = self.database.rows(f"SELECT key, value FROM ledger WHERE {_UNDER} ORDER BY key", _CHANGE, self.thread_id)
-        return {int(key.removeprefix(_CHANGE)): Entry(**self._unpack(value)) for key, value in rows}
+        with self.database.decoding():
+            return {int(key.removeprefix(_CHANGE)): Entry(**ormsgpack.unpackb(value)) for key, value in rows}
 
     def original(self, number: int) -> bytes | None:
         query = "SELECT value FROM ledger WHERE key = ? AND thread_id = ?"
-        if rows := self.database.rows(query, _key(_ORIGINAL, number), self.thread_id):
-            return self._unpack(rows[0][0])
-        raise self.database.damaged()
+        rows = self.database.rows(query, _key(_ORIGINAL, number), self.thread_id)
+        with self.database.decoding():
+            return ormsgpack.unpackb(rows[0][0])
 
     @contextmanager
     def recording(self, entry: Entry, old_bytes: bytes | None) -> Iterator[None]:
@@ -68,12 +68,6 @@ class Journal:
 
     def _remove(self, prefix: str) -> None:
         self.database.rows(f"DELETE FROM ledger WHERE {_UNDER}", prefix, self.thread_id)
-
-    def _unpack(self, packed: bytes) -> Any:
-        try:
-            return ormsgpack.unpackb(packed)
-        except ValueError as error:
-            raise self.database.damaged() from error
 
 
 def _key(prefix: str, number: int) -> str:
