@@ -30,7 +30,7 @@ _PRIVATE_KEY = (
     r"(?:(?:[A-Za-z0-9+/]{1,39}+|(?!-----)[^A-Za-z0-9+/]){0,60}?(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{40,}+=*)++"
     r"(?:.{0,120}?-----END [A-Z ]{0,40}-----|\s[A-Za-z0-9+/]++=*\Z)?"
 )
-_URL_PASSWORD = r"://([^\s:/@]{0,64}+):([^\s/@$<{%*\[][^\s/@]{5,128}+)@"
+_URL_PASSWORD = r"://([^\s:/@\[]{0,64}+):([^\s/@$<{%*\[][^\s/@]{5,128}+)@"
 _VALUE = r"([\w+/.~!@#%^*-][\w+/.~!@#%^*=$-]{7,}+)"
 _ASSIGNED = r"""(\\?["']?\]?[ \t]{0,20}(?::=|[=:])[ \t]{0,4}(?:\\?["'])?)""" + _VALUE
 _KEY_KINDS = ("api", "secret", "access", "private", "account", "auth", "signing", "encryption", "master")
@@ -89,9 +89,13 @@ def _assigns_a_secret(data: bytes, match: re.Match[bytes]) -> bool:
     if name.isupper() and match[1].rstrip(b"\"'") == b"=" and after != b"," and _is_literal(value):
         return True
     # Elsewhere it must look random, and more so if unquoted, where it may be a variable such as base64Token.
-    changes = len(re.findall(rb"[A-Za-z][0-9]|[0-9][A-Za-z]", value[:200]))
-    return len(value) >= 16 and changes >= (2 if match[1].endswith((b'"', b"'")) else 3)
+    quoted = match[1].endswith((b'"', b"'"))
+    if len(value) < 16 or (not quoted and re.fullmatch(rb"[a-z]\w{0,20}(?:\.[A-Za-z_]\w{0,30}+)++", value)):
+        return False
+    return len(re.findall(rb"[A-Za-z][0-9]|[0-9][A-Za-z]", value[:200])) >= (2 if quoted else 3)
 
 
 def _is_literal(value: bytes) -> bool:
-    return not _STAND_IN.search(value) and not (_REFERENCE.fullmatch(value) and not re.search(rb"[0-9]{2}", value))
+    return not _STAND_IN.search(value) and not (
+        _REFERENCE.fullmatch(value[:200]) and not re.search(rb"[0-9]{2}", value)
+    )

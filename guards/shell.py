@@ -15,6 +15,8 @@ Words = tuple[str, ...]
 # Stands for an unquoted `*`, and for any word that is known only when the shell runs. No command can hold a NUL.
 WILD = "\0"
 MAX_CHARS = 20_000
+# The parser's time on a broken line grows with the square of these.
+MAX_JOINTS = 300
 
 _OPERATORS = {"&&", "||", "|", ";", "&"}
 _SEQUENCES = {"program", "list", "pipeline", "redirected_statement"}
@@ -81,8 +83,6 @@ def commands_inside(text: str, depth: int = 3) -> Iterator[Words]:
     for words in filter(None, found):
         # A wrapper's own options are not told from the command that follows them.
         for start in range(min(len(words), 16) if program(words) in _WRAPPERS.split() else 1):
-            if start and WILD in words[start]:
-                continue
             yield words[start:]
             if program(words[start:]) in _SHELLS.split():
                 script = " ".join(word for word in words[start + 1 :] if not word.startswith("-"))
@@ -108,7 +108,7 @@ def _parse(text: str) -> "Node | None":
     import tree_sitter_bash
     from tree_sitter import Language, Parser
 
-    if len(text) > MAX_CHARS or _ODD.search(text):
+    if len(text) > MAX_CHARS or sum(map(text.count, ("|", "&", "<<"))) > MAX_JOINTS or _ODD.search(text):
         return None
     return Parser(Language(tree_sitter_bash.language())).parse(text.encode()).root_node
 

@@ -1,0 +1,138 @@
+"""What is masked and what is left alone. Every key is made up at run time."""
+
+import argparse
+import random
+import secrets
+import string
+import time
+import urllib.request
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pawl.guards.masking import find_pii, holds_mask, mask_pii, mask_secrets
+
+MASK = "[masked:secret]"
+
+
+def noise(length, alphabet=string.ascii_letters + string.digits):
+    return "".join(random.Random(length).choices(alphabet, k=length))
+
+
+KEYS = {
+    "openai": "sk-proj-" + noise(48),
+    "deepseek": "sk-" + noise(32, "0123456789abcdef"),
+    "github": "ghp_" + noise(36),
+    "aws": "AKIA" + noise(16, string.ascii_uppercase),
+    "google": "AIza" + noise(35),
+    "slack": "xoxb-" + noise(40),
+    "jwt": f"eyJ{noise(20)}.eyJ{noise(30)}.{noise(43)}",
+}
+
+
+@pytest.mark.parametrize("name", KEYS)
+@pytest.mark.parametrize("around", ["@", "密钥是@。", '"a\\n@"'])
+def test_key_formats(name, around):
+    assert mask_secrets(around.replace("@", KEYS[name])) == around.replace("@", MASK)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["SOME_API_KEY={}", 'export A_TOKEN="{}"', '{{"apiKey": "{}"}}', "secret: {}", "Bearer {}", "pg://ann:{}@db/x"],
+)
+def test_assignments_keep_their_names(line):
+    assert mask_secrets(line.format(noise(40))) == line.format(MASK)
+
+
+def test_a_weak_password_in_an_environment_listing():
+    assert mask_secrets("A=1\nDB_PASSWORD=correcthorse\nB=2") == f"A=1\nDB_PASSWORD={MASK}\nB=2"
+
+
+@pytest.mark.parametrize("joint", ["\n", "\r\n", "\\n", "\nkeys.txt:12: "])
+def test_private_keys_whole_or_cut_off(joint):
+    begin, end = (f"-----{word} RSA PRIVATE KEY-----" for word in ("BEGIN", "END"))
+    key = joint.join([begin, *[noise(64)] * 5, noise(10) + "==", end])
+    assert mask_secrets(f"a {key} b") == f"a {MASK} b"
+    assert mask_secrets(joint.join([begin, noise(64), noise(50)])) == MASK
+    assert not holds_mask(mask_secrets(f'HEAD = "{begin}"\nTAIL = "{end}"'))
+
+
+def test_known_values_overlap_and_stand_ins_are_ignored():
+    assert (
+        mask_secrets("a open sesame street EMPTY", ["open sesame", "sesame street", "", "EMPTY"]) == f"a {MASK} EMPTY"
+    )
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'API_KEY = os.environ["OPENAI_API_KEY"]',
+        "connect(API_KEY=settings.API_KEY, SECRET=CLIENT_SECRET)",
+        "const token = base64EncodedToken;",
+        "OPENAI_API_KEY=your-key-goes-here",
+        "OPENAI_API_KEY=sk-" + "x" * 30,
+        "GH_TOKEN=${{ secrets.GITHUB_TOKEN }}",
+        'password = "password123"',
+        'CACHE_KEY = "a1b2c3d4e5f6a7b8c9"',
+        "MAX_TOKENS=10000000",
+        "private_key: ed25519.Ed25519PrivateKey",
+        'class="sk-fading-circle-spinner-large"',
+        "postgres://postgres:postgres@db/x postgres://user:password@db/x",
+    ],
+)
+def test_ordinary_code_is_left_alone(code):
+    assert mask_secrets(code) == code
+
+
+@pytest.mark.parametrize("module", [argparse, secrets, urllib.request])
+def test_real_source_is_left_alone(module):
+    assert not holds_mask(mask_secrets(Path(module.__file__).read_text()))
+
+
+PERSONAL = {
+    "email": ["ann.lee+x@mail.example.com", "12345@example.cn"],
+    "phone": ["13800138000", "+86 138-0013-8000", "010-62345678", "+44 20 7946 0958", "(415) 555-0132", "+14155550132"],
+    "card": ["4111111111111111", "4111 1111 1111 1111", "3782-822463-10005"],
+    "id": ["11010519491231002X"],
+}
+
+
+@pytest.mark.parametrize(("kind", "value"), [(kind, value) for kind in PERSONAL for value in PERSONAL[kind]])
+@pytest.mark.parametrize("around", ["{}", "It is {}.", "号码是{}请保存", "a,{},1", "phone: {}"])
+def test_personal_data(kind, value, around):
+    wide = "".join(c if c == " " else chr(ord(c) + 0xFEE0) for c in value)
+    for spelling in (value, wide):
+        assert mask_pii(around.format(spelling)) == around.format(f"[masked:{kind}]")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "4111111111111112 110105194912310021 1700000000 1700000000000 123456789012",
+        "2027-01-02 08:35:37 +0800, 20270102083537, 1.20.300.4000, 192.168.100.200",
+        "0.13800138000 13800138000.5 order_13800138000 9913800138000 +1234567890.12 1 234 567 890",
+        "550e8400-e29b-41d4-a716-13800138000a 978-7-111-54742-6",
+        "react@18.2.0 @types/node logo@2x.png git@example.com:ann/app.git a @ b.T",
+    ],
+)
+def test_other_numbers_and_names_are_left_alone(text):
+    assert find_pii(text) == []
+
+
+@given(st.text(), st.text(min_size=16), st.text())
+def test_a_known_value_never_survives(before, value, after):
+    masked = mask_secrets(before + value + after, [value])
+    assert value not in masked and holds_mask(masked)
+
+
+UNITS = ["a", "1", "1 ", "+1", "a@", "a.", "@a.", "sk-", "eyJ", "token=", "token=1/", "secret", "://a:", "１a"]
+
+
+@pytest.mark.parametrize("unit", [*UNITS, "-----BEGIN " + "PRIVATE KEY-----"])
+def test_no_input_is_quadratic(unit):
+    text = unit * (200_000 // len(unit))
+    start = time.process_time()
+    mask_pii(mask_secrets(text, ["a" * 20 + "b"]))
+    assert time.process_time() - start < 1
