@@ -17,13 +17,8 @@ ENCODINGS = [("", "utf-8"), ("", "gbk"), *(("\ufeff", f"utf-{form}") for form in
 
 class Files:
     def __init__(self, workspace):
-        self.changes = []
-        tools = file_tools(workspace, page_chars=PAGE, before_change=self.record)
+        tools = file_tools(workspace, page_chars=PAGE)
         self.tools = {tool.name.removesuffix("_file"): tool for tool in tools}
-
-    def record(self, path, old, new):
-        assert (path.read_bytes() if path.exists() else None) == old
-        self.changes.append((path, old, new))
 
     def assess(self, name, path, **args):
         return self.tools[name].assess(path=path, **args)
@@ -63,7 +58,7 @@ def pdf(text):
 
 def test_only_reading_is_read_only_and_paged(files):
     marks = [(trait(tool, "read_only"), trait(tool, "paged")) for tool in files.tools.values()]
-    assert marks == [(True, True), (None, None), (None, None)]
+    assert marks == [(True, True), (None, None), (None, None), (True, True), (True, True)]
 
 
 @pytest.mark.parametrize(("bom", "codec"), ENCODINGS)
@@ -142,6 +137,7 @@ def test_pdf(files, file):
     file.write_bytes(pdf("Total: 42"))
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(lambda _: files.run("read", "a.txt"), range(8))) == {"[Page 1]\nTotal: 42"}
+    assert files.run("search_files", ".", pattern="Total") == "a.txt:2: Total: 42"
 
 
 def test_word_keeps_tables_in_place_and_tracked_insertions(files, tmp_path):
@@ -211,7 +207,7 @@ def test_a_new_file(files, file, tmp_path):
     assert action.preview == f"--- /dev/null\n+++ {target}\n@@ -0,0 +1,1 @@\n+你好\n\\ No newline at end of file\n"
     assert not (tmp_path / "new").exists()
     files.run("write", "new/deep/b.txt", action.seal, content="你好")
-    assert files.changes == [(target, None, "你好".encode())]
+    assert target.read_bytes() == "你好".encode()
     assert list(target.parent.iterdir()) == [target]
     assert target.stat().st_mode == file.stat().st_mode
 
@@ -246,7 +242,7 @@ def test_an_edit_that_cannot_be_made(files, file, old, new, message):
     assert re.search(message, files.assess("edit", "a.txt", old=old, new=new).preview)
     with pytest.raises(NothingDone, match=message):
         files.run("edit", "a.txt", old=old, new=new)
-    assert files.changes == []
+    assert file.read_bytes() == "Grüße aus München\r\naaaa".encode("cp1252")
 
 
 def test_the_diff_of_a_large_file_is_small_and_rightly_numbered(files, file):

@@ -17,7 +17,7 @@ MAX_WORD_XML_BYTES = 30_000_000
 # A multiple of every character width, so that unbroken text of one width is cut between characters.
 SAMPLE_BYTES = 12 * 2**18
 
-_PDF, _ZIP = b"%PDF-", b"PK\x03\x04"
+_PDF, _ZIP = DOCUMENT_MARKS = b"%PDF-", b"PK\x03\x04"
 _MAY_BE_INSIDE_A_CHARACTER = bytes(range(0x30, 0x100))
 # A text box is stored twice, and moved text is also kept where it came from.
 _VISIBLE_RUNS = ".//w:r[not(ancestor::*[local-name()='Fallback'] or ancestor::w:moveFrom)]"
@@ -29,7 +29,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
     """A regular file's text as a stream, with `\\n` line ends and no BOM. Raises `NotText` or `OSError`."""
     with path.open("rb") as file:
         sample = file.read(SAMPLE_BYTES)
-        if sample.startswith((_PDF, _ZIP)):
+        if sample.startswith(DOCUMENT_MARKS):
             status = path.stat()
             yield io.StringIO(_document_text(path, status.st_size, status.st_mtime_ns), newline=None)
             return

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..common.text import NotText
 from ..guards.secret_files import is_secret_file
-from .documents import open_text
+from .documents import DOCUMENT_MARKS, open_text
 from .paths import regular_file
 from .traits import NothingDone
 from .walk import walk, walk_files
@@ -151,6 +151,13 @@ def _search(path: Path, regex: Any, deadline: float) -> Iterator[tuple[int, str]
 
 def _pieces(path: Path) -> Iterator[bytes]:
     """The text as UTF-8, cut at line ends. The pieces of a very long line overlap, so that a cut hides no match."""
+    with path.open("rb") as file, suppress(UnicodeDecodeError):
+        # Most files are such a piece as they stand, and opening one as text takes several times as long as searching it.
+        data = file.read(_PIECE_CHARS)
+        if len(data) < _PIECE_CHARS and not data.startswith(DOCUMENT_MARKS) and b"\0" not in data:
+            text = data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+            yield from [text.encode()] if text else []
+            return
     overlap = ""
     with open_text(path) as stream:
         while text := stream.read(_PIECE_CHARS):

@@ -34,7 +34,7 @@ def line_regex(pattern: str) -> Any:
 
 def glob_matcher(glob: str) -> Callable[[str], bool]:
     """As a line of an ignore file, but with `{a,b}`."""
-    regex = _compile(_translate(glob.removeprefix("./"), braces=True), dot_nl=True)
+    regex = _compile(_translate(re.sub(r"^\./", "/", glob), braces=True), dot_nl=True)
     return lambda path: bool(regex.fullmatch(utf8(path)))
 
 
