@@ -12,6 +12,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from ..guards.secret_files import is_secret_file
+from ..guards.secret_values import find_secrets
 
 # Under the home folder: where `is_secret_file` is asked about each entry, and what is hidden besides.
 _SEARCHED = [".", ".config", ".local/share", ".cargo", ".gem", ".m2", ".cache/huggingface", "Library"]
@@ -36,7 +37,7 @@ _SECRET_NAME = re.compile(
     r"|^GIT_CONFIG_(COUNT|VALUE)",
     re.IGNORECASE,
 )
-_SECRET_VALUE = re.compile(r"://[^/\s:@]*:[^/\s@]+@|^(sk-|gh[opsu]_|github_pat_|glpat-|hf_|xox.-)[\w-]{16}|PRIVATE KEY")
+_LOGIN_IN_URL = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 _AGENTS = ("SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS")
 _UNATTENDED = {"TERM": "dumb", "NO_COLOR": "1", "GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1"}
 
@@ -81,9 +82,13 @@ def command_environment(*, confined: bool) -> dict[str, str]:
     kept = {
         name: value
         for name, value in os.environ.items()
-        if (not confined if name in _AGENTS else not _SECRET_NAME.search(name) and not _SECRET_VALUE.search(value))
+        if (not confined if name in _AGENTS else not _is_secret(name, value))
     }
     return kept | _UNATTENDED
+
+
+def _is_secret(name: str, value: str) -> bool:
+    return bool(_SECRET_NAME.search(name) or _LOGIN_IN_URL.search(value) or any(find_secrets(value, ())))
 
 
 @cache

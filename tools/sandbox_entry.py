@@ -17,7 +17,6 @@ _CACHES = {
     "XDG_CACHE_HOME": "",
     "npm_config_cache": "npm",
     "NPM_CONFIG_CACHE": "npm",
-    "npm_config_devdir": "node-gyp",
     "PNPM_HOME": "pnpm",
     "YARN_CACHE_FOLDER": "yarn",
     "YARN_GLOBAL_FOLDER": "yarn-berry",
