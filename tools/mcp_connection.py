@@ -133,7 +133,7 @@ class Connection:
 
         drained = asyncio.create_task(ASYNC.offload(keep_the_end))
         stack.push_async_callback(asyncio.wait, [drained], timeout=1)
-        return stack.enter_context(open(writing, "w"))  # noqa: SIM115
+        return stack.enter_context(open(writing, "w"))
 
     async def _count_noise(self, message: object) -> None:
         """Endless output that is not MCP would keep the shared loop busy for as long as the server may start."""

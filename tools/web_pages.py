@@ -18,12 +18,15 @@ MAX_SECONDS = 20
 _KEPT_DEPTH = 80
 _WIDEST_CELL = 20
 
+# Not `head` as a whole: where a page leaves out <body>, the parser puts <main> and its like there.
 _UNSEEN = [
-    "/*//*[self::head or self::script or self::style or self::template or self::svg or self::iframe or self::select]",
-    "/*/body//*[@hidden != 'until-found' or contains(translate(@style, ' ', ''), 'display:none')]",
+    "/*//*[self::title or self::script or self::style or self::template or self::svg or self::iframe or self::select]",
+    # Tabs that are not in front, and the parts that React streams, are hidden only for the moment.
+    "/*/*//*[@hidden != 'until-found' or contains(translate(@style, ' ', ''), 'display:none')]"
+    "[not(@role='tabpanel' or starts-with(@id, 'S:'))]",
 ]
 _CHROME = [
-    "/*/body//*[self::nav or @role='navigation' or @role='banner' or @role='contentinfo' or @role='search']",
+    "/*//*[self::nav or @role='navigation' or @role='banner' or @role='contentinfo' or @role='search']",
     "/*//*[self::header or self::footer or self::aside][not(ancestor::main or ancestor::article or ancestor::section)]",
 ]
 
@@ -46,8 +49,6 @@ def readable(body: bytes, content_type: str, url: str) -> str:
 
 def html_to_markdown(data: bytes | str, url: str | None = None) -> str:
     """A page's title and content, with links made absolute against `url`. Raises `NotText` past the limits."""
-    from lxml import html
-
     root = _parse(data if isinstance(data, str) else _decode(data))
     if root is None:
         return ""
@@ -58,7 +59,7 @@ def html_to_markdown(data: bytes | str, url: str | None = None) -> str:
     content = deepcopy(root)
     _drop(content, *_CHROME)
     # A page that is nothing but navigation, such as a table of contents, keeps it.
-    markdown = _convert(html.tostring(content if content.text_content().strip() else root, encoding="unicode"))
+    markdown = _convert(content if content.text_content().strip() else root)
     return f"# {title}\n\n{markdown}".strip() if title and not markdown.startswith(f"# {title}") else markdown
 
 
@@ -117,7 +118,8 @@ def _absolute(base: str, link: str) -> str:
     return ""
 
 
-def _convert(markup: str) -> str:
+def _convert(root: Any) -> str:
+    from lxml import html
     from markdownify import ATX, MarkdownConverter
 
     deadline = time.monotonic() + MAX_SECONDS
@@ -129,5 +131,6 @@ def _convert(markup: str) -> str:
                 raise NotText(f"a page that takes over {MAX_SECONDS} seconds to convert.")
             return super().process_tag(node, parent_tags)  # pyright: ignore[reportAttributeAccessIssue]
 
+    markup = str(html.tostring(root, encoding="unicode"))
     plain: Any = {"escape_asterisks": False, "escape_underscores": False, "table_infer_header": True}
     return Converter(heading_style=ATX, bullets="-", bs4_options="lxml", **plain).convert(markup).strip()
