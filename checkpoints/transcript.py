@@ -17,6 +17,8 @@ def merge(history: list[Any], arrivals: Iterable[Any]) -> list[Any]:
     for message in arrivals:
         if message.id is None:
             message.id = str(uuid5(NAMESPACE_OID, f"{len(merged)} {merged and merged[-1].id} {message.type}"))
+            while message.id in known:
+                message.id = str(uuid5(NAMESPACE_OID, message.id))
         if message.type == "remove":
             merged = [] if message.id == REMOVE_ALL else [kept for kept in merged if kept.id != message.id]
             known = {kept.id for kept in merged}

@@ -16,6 +16,7 @@ from langgraph.types import Checkpointer
 from ..common.errors import UsageError
 from ..models.presets import split_model
 from ..nodes import stock
+from ..nodes.limits import checked_steps
 from ..nodes.setup import Setup
 from ..nodes.structured import Formats
 from ..nodes.toolbox import Toolbox
@@ -56,8 +57,6 @@ def create_agent(
         tool_timeout: Seconds that a tool may take, unless its `metadata["timeout"]` says otherwise.
         tool_retries: Further tries after a `ConnectionError` or `TimeoutError`, for tools that may be repeated.
     """
-    if max_steps is not None and max_steps < 1:
-        raise UsageError(f"max_steps must be at least 1, not {max_steps}.")
     wrapping, reviewers = translate.sort_out(
         [*middleware, *([HumanInTheLoopMiddleware(interrupt_on)] if interrupt_on else [])]
     )
@@ -76,7 +75,7 @@ def create_agent(
         around_tool=around_tool,
         formats=Formats(response_format),
         name=name,
-        max_steps=max_steps,
+        max_steps=checked_steps(max_steps),
         loop_guard=loop_guard,
         tool_timeout=tool_timeout,
         tool_retries=tool_retries,

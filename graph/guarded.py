@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Hashable, Iterator
 from contextlib import ExitStack, aclosing, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 from uuid import uuid4
 
 from langchain_core.runnables import RunnableConfig
@@ -72,6 +72,8 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         if not mode.is_async and not config.get("max_concurrency"):
             given["max_concurrency"] = PARALLEL_CALLS
         run.enter_context(_explaining_bad_answers())
+        if _adds_messages(input):
+            input = {**input, "messages": with_ids(input["messages"])}
         saver = stock.saver_of(self, config)
         if not isinstance(saver, BaseCheckpointSaver) or "thread_id" not in where:
             return input, given
@@ -89,11 +91,17 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             branch = uuid4().hex if where.get("checkpoint_id") and not is_answer else saved.checkpoint["id"]
             given["configurable"] = {**given.get("configurable", {}), BRANCH: branch}
         if is_answer:
-            return _addressed(input, saved, went_back=bool(where.get("checkpoint_id"))), given
-        if isinstance(input, dict) and "messages" in input and not isinstance(input["messages"], Overwrite):
-            unapplied = _unapplied(saved) if saved and not where.get("checkpoint_id") else []
-            input = {**input, "messages": [*unapplied, *with_ids(input["messages"])]}
+            due = (saved and saved.checkpoint.get("updated_channels")) or ()
+            if any(channel.startswith("branch:to:") and channel not in self.channels for channel in due):
+                raise RefusedAnswer('Another graph made this pause. Invoke with {"messages": []} to be asked again.')
+            return _addressed(cast(Any, input), saved, went_back=bool(where.get("checkpoint_id"))), given
+        if _adds_messages(input) and saved and not where.get("checkpoint_id"):
+            input = {**input, "messages": [*_unapplied(saved), *input["messages"]]}
         return input, given
+
+
+def _adds_messages(input: Any) -> TypeGuard[dict[str, Any]]:
+    return isinstance(input, dict) and "messages" in input and not isinstance(input["messages"], Overwrite)
 
 
 async def _hold(mode: Mode, run: ExitStack, saver: BaseCheckpointSaver, thread_id: str, *, patient: bool) -> None:

@@ -21,24 +21,28 @@ from .wiring import node, router
 
 
 def after_model(
-    setup: Setup, state: State, runtime: Runtime[Any]
+    setup: Setup, state: State, runtime: Runtime[Any] | None
 ) -> Literal["approval", "model", "__end__"] | list[Send]:
     """Calls run, each as a task of its own, unless one needs a person. A reply without calls is the answer."""
     if "detour" in state:
         return state["detour"]
+    if state.get("jump_to") == "end":
+        return "__end__"
     turn = last_turn(state["messages"])
     if turn.open_calls:
-        if setup.gate and any(setup.gate(call, state, runtime) for call in turn.open_calls):
+        # Under `update_state` there is no runtime for the gate to judge by; the approval node will have one.
+        if setup.gate and (not runtime or any(setup.gate(call, state, runtime) for call in turn.open_calls)):
             return "approval"
         return [Send("tools", [call]) for call in turn.open_calls]
     if setup.is_final(turn, state):
         return "__end__"
     # Its calls were malformed and have their errors already, or only a structured answer will do.
     must_try_again = turn.results or (setup.formats.tools and not setup.toolbox.by_name)
-    return "model" if must_try_again and state.get("structured_response") is None else "__end__"
+    is_unanswered = must_try_again and state.get("structured_response") is None
+    return "model" if is_unanswered or state.get("jump_to") == "model" else "__end__"
 
 
-def after_tools(setup: Setup, state: State, runtime: Runtime[Any]) -> Literal["model", "__end__"]:
+def after_tools(setup: Setup, state: State, runtime: Runtime[Any] | None) -> Literal["model", "__end__"]:
     """Results go back to the model, unless they are themselves the answer (`return_direct`)."""
     return "__end__" if setup.is_final(last_turn(state["messages"]), state) else "model"
 

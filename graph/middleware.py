@@ -17,7 +17,7 @@ from ..common.errors import UsageError
 from ..common.modes import finish
 from ..nodes import stock
 from ..nodes.model import split_commands
-from ..nodes.setup import Ask, Gate, Handler, Step, Wrapper
+from ..nodes.setup import Ask, Gate, Handler, MissingHook, Step, Wrapper
 
 Middleware = AgentMiddleware[Any, Any, Any]
 
@@ -46,8 +46,12 @@ def sort_out(middleware: Sequence[Middleware]) -> tuple[list[Middleware], list[H
                 f"{one.name} uses {' and '.join(hooks)}, which needs a node of its own, and Pawl's graph is fixed. "
                 + _WAYS_OUT.get(type(one).__name__, _GENERAL_WAY_OUT)
             )
-        # In its per-call mode a reviewer only wraps tool calls.
-        (reviewers if is_reviewer and one.interrupt_mode == "batched" else wrapping).append(one)
+        # In its per-call mode a reviewer only wraps tool calls, and a subclass may do both.
+        is_gate = is_reviewer and one.interrupt_mode == "batched"
+        if is_gate:
+            reviewers.append(one)
+        if not is_gate or type(one) is not HumanInTheLoopMiddleware:
+            wrapping.append(one)
     return wrapping, reviewers
 
 
@@ -73,6 +77,9 @@ def around_tool(middleware: Sequence[Middleware]) -> list[Wrapper]:
 
 def _around(middleware: Middleware, hook: str) -> Wrapper:
     async def wrapper(step: Step, request: Any, inner: Handler) -> Any:
+        name = f"a{hook}" if step.mode.is_async else hook
+        if getattr(type(middleware), name) is getattr(AgentMiddleware, name):
+            raise MissingHook(f"{middleware.name} has no {name}. Add one, or switch between invoke and ainvoke.")
         handler = inner if step.mode.is_async else lambda request: finish(inner(request))  # pyright: ignore[reportArgumentType]
         return await step.mode.call(middleware, hook, request, handler)
 

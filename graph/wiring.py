@@ -10,7 +10,7 @@ from ..checkpoints.ledger import ledger_for
 from ..common.modes import ASYNC, BLOCKING, finish
 from ..nodes.setup import Setup, Step
 from ..nodes.state import State
-from ..nodes.stock import RunnableCallable
+from ..nodes.stock import RUNTIME, RunnableCallable
 
 
 def node(body: Callable[[Setup, Step, Any], Coroutine[Any, Any, Any]], setup: Setup) -> Runnable[Any, Any]:
@@ -23,12 +23,12 @@ def node(body: Callable[[Setup, Step, Any], Coroutine[Any, Any, Any]], setup: Se
     return RunnableCallable(blocking, awaited, name=body.__name__, trace=False)
 
 
-def router(body: Callable[[Setup, State, Runtime[Any]], Any], setup: Setup) -> Runnable[Any, Any]:
-    def blocking(state: Any, runtime: Runtime[Any]) -> Any:
-        return body(setup, state, runtime)
+def router(body: Callable[[Setup, State, Runtime[Any] | None], Any], setup: Setup) -> Runnable[Any, Any]:
+    def blocking(state: Any, config: RunnableConfig) -> Any:
+        return body(setup, state, config.get("configurable", {}).get(RUNTIME))
 
-    async def awaited(state: Any, runtime: Runtime[Any]) -> Any:
-        return await ASYNC.offload(body, setup, state, runtime)
+    async def awaited(state: Any, config: RunnableConfig) -> Any:
+        # Only a gate may block: it can look at files.
+        return await ASYNC.offload(blocking, state, config) if setup.gate else blocking(state, config)
 
-    # Only a gate may block: it can look at files.
-    return RunnableCallable(blocking, awaited if setup.gate else None, name=body.__name__, trace=False)
+    return RunnableCallable(blocking, awaited, name=body.__name__, trace=False)

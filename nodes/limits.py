@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AnyMessage
 
+from ..common.errors import UsageError
 from .state import STOPPED, is_from_user
 
 # The same round, or the same two in turn, this many times over is a loop.
@@ -16,6 +17,12 @@ LOOP_WARNING = (
     "You are repeating the same tool calls and getting the same results. "
     "Do not repeat them: use the results that you have, try something else, or answer."
 )
+
+
+def checked_steps(max_steps: object) -> int | None:
+    if max_steps is None or (isinstance(max_steps, int) and max_steps >= 1):
+        return max_steps
+    raise UsageError(f"max_steps must be a whole number from 1 up, not {max_steps!r}.")
 
 
 def _task_backwards(messages: Sequence[AnyMessage]) -> Iterator[AnyMessage]:

@@ -64,11 +64,19 @@ async def call_model(setup: Setup, step: Step, state: State) -> Any:
     update: dict[str, Any] = {"messages": with_ids([*added, *notes, *produced])}
     if setup.formats.requested or response.structured_response is not None:
         update["structured_response"] = response.structured_response
-    if not step.ledger.exclusive and messages:
-        # With no lock, two runs may race. Both go on with the first one's reply, and so meet at the same claims.
-        branch = step.config.get("configurable", {}).get(BRANCH, "")
-        update = await step.ledger.keep(f"reply/{branch}/{messages[-1].id}", update)
-    return [Command(update=update), *commands] if commands else update
+    if not step.ledger.exclusive and messages and last_turn(produced).open_calls:
+        # With no lock, two runs may race. Both go on with the first one's calls, and so meet at the same claims.
+        update = await step.ledger.keep(f"reply/{_place_after(step, messages[-1])}", update)
+    return [Command(update=update), *commands]
+
+
+def _place_after(step: Step, last: AnyMessage) -> str:
+    """Names this point of the thread: alike for racing runs, but not for another agent or a message sent again."""
+    where = step.config.get("configurable", {})
+    agent = where.get("checkpoint_ns", "").rpartition("|")[0]
+    # Racing runs can reach the same result in different numbers of steps.
+    visit = "" if last.type == "tool" else step.config.get("metadata", {}).get("langgraph_step")
+    return f"{agent}/{where.get(BRANCH, '')}/{last.id}/{visit}"
 
 
 def split_commands(returned: Any) -> tuple[ModelResponse[Any], list[Command[Any]]]:
@@ -80,7 +88,7 @@ def split_commands(returned: Any) -> tuple[ModelResponse[Any], list[Command[Any]
 
 
 async def _reason_to_stop(setup: Setup, step: Step, messages: list[AnyMessage], looping: int | None) -> str | None:
-    max_steps = step.config.get("configurable", {}).get("max_steps") or setup.max_steps
+    max_steps = limits.checked_steps(step.config.get("configurable", {}).get("max_steps")) or setup.max_steps
     if looping is not None and looping >= limits.ROUNDS_AFTER_WARNING:
         why = "the same tool calls keep giving the same results"
     elif max_steps and (taken := limits.steps_taken(messages)) and taken % max_steps == 0:
@@ -142,6 +150,10 @@ def _for_storing(message: Any, history: list[AnyMessage], why_stop: str | None) 
     elif message.tool_calls and message.id and not message.id.startswith("lc_run-"):
         # The provider chose this id, and may choose it again on another branch of the thread.
         message = message.model_copy(update={"response_metadata": {**message.response_metadata, OWN_ID: str(uuid4())}})
+    if message.invalid_tool_calls:
+        # Strict providers refuse a history that holds broken JSON, so the text moves to where it is not sent.
+        emptied = [{**call, "args": "{}", "extras": {"args": call["args"]}} for call in message.invalid_tool_calls]
+        message = message.model_copy(update={"invalid_tool_calls": emptied})
     return [message, *(error_result(call, _MALFORMED) for call in message.invalid_tool_calls)]
 
 

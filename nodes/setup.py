@@ -54,6 +54,10 @@ Handler = Callable[[Any], Awaitable[Any]]
 Wrapper = Callable[[Step, Any, Handler], Awaitable[Any]]
 
 
+class MissingHook(NotImplementedError):
+    """A wrapper serves only blocking runs, or only async ones. That is for the programmer to fix, not the model."""
+
+
 def wrapped(step: Step, wrappers: Sequence[Wrapper], innermost: Handler) -> Handler:
     handler = innermost
     for wrapper in reversed(wrappers):

@@ -9,6 +9,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.agents.middleware.human_in_the_loop import _answer_message as answer_message
 from langgraph._internal._config import ensure_config
 from langgraph._internal._constants import CONFIG_KEY_READ_STATE as READ_STATE
+from langgraph._internal._constants import CONFIG_KEY_RUNTIME as RUNTIME
 from langgraph._internal._constants import CONFIG_KEY_TASK_ID as TASK_ID
 from langgraph._internal._runnable import RunnableCallable
 from langgraph._internal._serde import collect_allowlist_from_schemas as collect_allowlist
@@ -25,6 +26,7 @@ annotate_edited_result = HumanInTheLoopMiddleware._annotate_edited_result
 
 __all__ = [
     "READ_STATE",
+    "RUNTIME",
     "TASK_ID",
     "RunnableCallable",
     "SubagentTransformer",

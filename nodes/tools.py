@@ -20,7 +20,7 @@ from ..common.text import well_formed
 from ..tools.traits import NothingDone, RunningCall, may_repeat, running_call, trait
 from . import stock
 from .effects import OUTCOME_UNKNOWN, Outputs, at_most_once, digest
-from .setup import Setup, Step, wrapped
+from .setup import MissingHook, Setup, Step, wrapped
 from .state import error_result, last_turn, with_ids
 from .toolbox import is_blocking
 
@@ -99,7 +99,7 @@ async def _outputs(setup: Setup, step: Step, request: ToolCallRequest) -> Output
     except NothingDone as refusal:
         returned = error_result(call, f"Error: {refusal}")
     except (Exception, SystemExit) as error:
-        if isinstance(error, GraphBubbleUp | StorageError) or is_invalid_resume(error):
+        if isinstance(error, GraphBubbleUp | StorageError | MissingHook) or is_invalid_resume(error):
             raise
         returned = error_result(call, f"Error: {type(error).__name__}: {error}")
     return [_for_storing(output) for output in (returned if isinstance(returned, list) else [returned])]
