@@ -1,31 +1,61 @@
 """Help for a model of a few hundred million parameters. A strong model gets none of it."""
 
-from dataclasses import replace
-from typing import Any
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, SystemMessage
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_function
 
 from .setup import Handler, Setup, Step
-from .small_calls import guesses, held_result
-from .small_view import shown_history
+from .small_calls import Schemas, guesses, held_result, is_blank
+from .small_progress import Progress
+from .small_view import shown_history, shown_tools
+from .state import note
+
+_SYSTEM = SystemMessage("You are a helpful assistant. Use tools for facts. Invent nothing that a tool did not return.")
+_NO_TOOL = "No tool is needed. Answer from what you know."
 
 
 def for_small_model(setup: Setup) -> Setup:
-    if not getattr(setup.model, "small", False):
+    if not (getattr(setup.model, "small", False) and setup.toolbox.by_name):
         return setup
+    toolbox = copy(setup.toolbox)
+    toolbox.offered = shown_tools(toolbox.offered)
+    tools = {tool.name: tool for tool in toolbox.offered if isinstance(tool, BaseTool)}
+    schemas = {name: convert_to_openai_function(tool).get("parameters", {}) for name, tool in tools.items()}
     # Innermost, so that other wrappers see the true history.
-    return replace(setup, around_model=[*setup.around_model, _hold_back_guesses, _show_plainly])
+    return replace(setup, toolbox=toolbox, around_model=[*setup.around_model, _Coach(tools, schemas)])
 
 
-async def _show_plainly(step: Step, request: ModelRequest[Any], inner: Handler) -> ModelResponse[Any]:
-    return await inner(request.override(messages=shown_history(request.messages)))
+@dataclass(frozen=True)
+class _Coach:
+    tools: dict[str, BaseTool]
+    schemas: Schemas
+
+    async def __call__(self, step: Step, request: ModelRequest[Any], inner: Handler) -> ModelResponse[Any]:
+        history = request.messages
+        shown = request.override(system_message=request.system_message or _SYSTEM, messages=shown_history(history))
+        if request.tool_choice:
+            return await inner(shown)
+
+        progress = Progress.of(history, self.tools)
+        response = await inner(_with_note(shown, progress.reminder) if progress.reminder else shown)
+        if progress.reminder and not all(map(progress.is_advanced_by, _reply(response).tool_calls)):
+            response = await inner(shown)
+        calls = _reply(response).tool_calls
+        if calls and all(is_blank(call, self.schemas) for call in calls):
+            return await inner(_with_note(shown, _NO_TOOL).override(tool_choice="none"))
+
+        held = guesses(calls, [*filter(None, [request.system_message]), *history], self.schemas)
+        return replace(response, result=[*response.result, *map(held_result, held)])
 
 
-async def _hold_back_guesses(step: Step, request: ModelRequest[Any], inner: Handler) -> ModelResponse[Any]:
-    response = await inner(request)
-    reply, *results = response.result
-    if results or not isinstance(reply, AIMessage):
-        return response
-    known = [*filter(None, [request.system_message]), *request.messages]
-    return replace(response, result=[reply, *map(held_result, guesses(reply.tool_calls, known))])
+def _with_note(request: ModelRequest[Any], text: str) -> ModelRequest[Any]:
+    return request.override(messages=[*request.messages, note("small", text)])
+
+
+def _reply(response: ModelResponse[Any]) -> AIMessage:
+    return cast(AIMessage, response.result[0])

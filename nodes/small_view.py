@@ -1,10 +1,35 @@
 """What a small model is shown in place of the stored history and the full tool schemas."""
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
+from langchain_core.utils.function_calling import convert_to_openai_function
 
+from ..tools.traits import Builtin, trait
 from .small_calls import is_held
+
+_SHOWN_ARGUMENT_CHARS = 80
+
+
+def shown_tools(tools: Sequence[Any]) -> list[Any]:
+    """Advanced tools are left out, and Pawl's own are shortened. The user's stay as they were written."""
+    kept = [tool for tool in tools if isinstance(tool, dict) or not trait(tool, "advanced")]
+    return [_shortened(tool) if isinstance(tool, Builtin) else tool for tool in kept]
+
+
+def _shortened(tool: Builtin) -> Builtin:
+    """Without the options that are off by default, or the clauses that describe them."""
+    schema = convert_to_openai_function(tool)["parameters"]
+    shown = {name: field for name, field in schema["properties"].items() if field.get("default", True)}
+    hidden = schema["properties"].keys() - shown.keys()
+    if not hidden:
+        return tool
+    first, *clauses = re.split(r"(?=[,.;] )", tool.description)
+    kept = [clause for clause in clauses if hidden.isdisjoint(re.findall(r"\w+", clause))]
+    description = "".join([first, *kept]).rstrip(".") + "."
+    return tool.model_copy(update={"description": description, "args_schema": {**schema, "properties": shown}})
 
 
 def shown_history(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
@@ -26,5 +51,5 @@ def shown_history(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
 def _with_call(result: ToolMessage, call: ToolCall) -> ToolMessage:
     if result.status == "error" or not isinstance(result.content, str):
         return result
-    arguments = ", ".join(map(str, call["args"].values()))
+    arguments = ", ".join(str(value)[:_SHOWN_ARGUMENT_CHARS] for value in call["args"].values())
     return result.model_copy(update={"content": f"{call['name']}({arguments}) = {result.content}"})

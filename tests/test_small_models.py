@@ -1,0 +1,181 @@
+"""The measures for small models, against a scripted provider."""
+
+import pytest
+from command import results_sent
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
+from scripted import call, calls, say
+
+from pawl import ChatModel, create_agent
+from pawl.tools.calculate import calculate
+from pawl.tools.files import file_tools
+from pawl.tools.traits import read_only
+
+SUM = ("calculate", {"expression": "321*123"})
+TASK = "work out 321*123 and write it to result.txt"
+
+
+def write(content, path="result.txt"):
+    return "write_file", {"path": path, "content": content}
+
+
+@read_only
+@tool
+def get_weather(city: str, date: str = "today") -> str:
+    """Get the weather."""
+    return "rain"
+
+
+@tool
+def get_time(place: str) -> str:
+    """Get the time."""
+    return "noon"
+
+
+@tool
+def plan(steps: list[str]) -> str:
+    """Run several steps."""
+    return "planned"
+
+
+plan.metadata = {"advanced": True}
+
+
+@pytest.fixture
+def agent(provider, workspace):
+    def build(small=True, **options):
+        model = ChatModel(model="scripted", base_url=provider.url, api_key="key", small=small)
+        tools = [calculate, get_weather, get_time, plan, *file_tools(workspace, page_chars=1000)]
+        return create_agent(model, tools, **options)
+
+    return build
+
+
+@pytest.fixture
+def run(provider, agent):
+    def scripted(task, *replies, **options):
+        provider.add(*replies)
+        return agent(**options).invoke({"messages": [task]})["messages"]
+
+    return scripted
+
+
+def statuses(messages):
+    return [message.status for message in messages if message.type == "tool"]
+
+
+def last_sent(provider, at=-1):
+    return provider.requests[at]["messages"][-1]["content"]
+
+
+def offered(request):
+    return {each["function"]["name"]: each["function"] for each in request["tools"]}
+
+
+@pytest.mark.parametrize("guess", ["39000", "321*123", "$result=321*123", "{{answer}}", ""])
+def test_a_call_that_guesses_a_result_waits_for_it(run, provider, workspace, guess):
+    messages = run(TASK, calls(SUM, write(guess)), calls(write("39483")), say("Done."))
+    assert statuses(messages) == ["success", "error", "success"]
+    assert (workspace / "result.txt").read_text() == "39483"
+    _, _, reply, result, reminder = provider.requests[1]["messages"]
+    assert [each["function"]["name"] for each in reply["tool_calls"]] == ["calculate"]
+    assert (result["content"], reminder["content"]) == ("calculate(321*123) = 39483", "Now call write_file.")
+
+
+def test_the_stored_history_is_what_happened(run):
+    messages = run(TASK, calls(SUM, write("1")), calls(write("39483")), say("Done."))
+    assert [message.type for message in messages] == ["human", "ai", "tool", "tool", "ai", "tool", "ai"]
+    assert [(each["name"], each["args"]) for each in messages[1].tool_calls] == [SUM, write("1")]
+    results = {message.name: message.text for message in messages[2:4]}
+    assert results["calculate"] == "39483"
+    assert results["write_file"].startswith("Not run")
+
+
+@pytest.mark.parametrize(
+    ("task", "second"),
+    [
+        ("321*123, and 15% of 80", ("calculate", {"expression": "0.15 * 80"})),
+        ("321*123, and the weather in Paris tomorrow", ("get_weather", {"city": "Paris", "date": "2031-05-06"})),
+        ("算 321*123，再查北京的天气", ("get_weather", {"city": "Beijing"})),
+        ("321*123, and write Done! to result.txt", write("Done!")),
+        ("算 321*123，同时把“好了”写入 result.txt", write("好了")),
+    ],
+)
+def test_independent_calls_all_run(run, task, second):
+    assert statuses(run(task, calls(SUM, second), say("Done."))) == ["success", "success"]
+
+
+def test_calls_about_one_subject_all_run(run):
+    both = calls(("get_weather", {"city": "Paris"}), ("get_time", {"place": "Paris"}))
+    assert statuses(run("Weather and time in Paris?", both, say("Rain at noon."))) == ["success", "success"]
+
+
+async def test_nobody_is_asked_about_a_guess_and_a_held_call_stays_hidden_after_a_pause(agent, provider):
+    provider.add(calls(SUM, write("1")), calls(write("39483")), say("Done."))
+    graph = agent(checkpointer=InMemorySaver(), interrupt_on={"write_file": True})
+    config = {"configurable": {"thread_id": "t"}}
+    [pause] = (await graph.ainvoke({"messages": [TASK]}, config))["__interrupt__"]
+    assert [action["args"]["content"] for action in pause.value["action_requests"]] == ["39483"]
+    await graph.ainvoke(Command(resume={"decisions": [{"type": "reject"}]}), config)
+    assert len(results_sent(provider)) == 2
+    assert provider.requests[-1]["messages"][-1]["role"] == "tool"
+
+
+@pytest.mark.parametrize(
+    ("task", "reminder"),
+    [
+        ("Read a.txt and add 25", "Now call the next tool."),
+        ("Read a.txt and get the weather there", "Now call get_weather."),
+        ("Read the file a.txt", "read_file(a.txt) = 7"),
+        ("Read a.txt. " + "Pasted line 25. " * 30, "read_file(a.txt) = 7"),
+    ],
+)
+def test_the_model_is_reminded_only_of_what_the_request_still_names(run, provider, workspace, task, reminder):
+    (workspace / "a.txt").write_text("7")
+    run(task, call("read_file", path="a.txt"), say("Done."))
+    assert last_sent(provider) == reminder
+
+
+@pytest.mark.parametrize("induced", [("calculate", {"expression": "80 / 2"}), write("40")])
+def test_a_needless_reminder_causes_no_call(run, provider, induced):
+    messages = run("50% of 80?", call("calculate", expression="80 / 2"), calls(induced), say("40"))
+    assert statuses(messages) == ["success"]
+    assert [last_sent(provider, -2), last_sent(provider)] == ["Now call the next tool.", "calculate(80 / 2) = 40"]
+
+
+def test_a_call_with_only_fillers_gives_way_to_an_answer(run, provider):
+    messages = run("Who wrote Emma?", call("read_file", path="none"), say("Jane Austen."))
+    assert [message.text for message in messages] == ["Who wrote Emma?", "Jane Austen."]
+    first, second = provider.requests
+    assert (second["tool_choice"], second["tools"]) == ("none", first["tools"])
+
+
+def test_an_empty_file_can_still_be_written(run, workspace):
+    run("Make an empty result.txt", calls(write("")), say("Done."))
+    assert (workspace / "result.txt").read_text() == ""
+
+
+def test_tools_are_fewer_and_shorter_and_stay_the_same(run, provider):
+    run(TASK, calls(SUM, write("1")), calls(write("39483")), say("Done."))
+    tools = offered(provider.requests[0])
+    assert "plan" not in tools
+    assert list(tools["read_file"]["parameters"]["properties"]) == ["path"]
+    assert "offset" not in tools["read_file"]["description"]
+    assert list(tools["get_weather"]["parameters"]["properties"]) == ["city", "date"]
+    assert all(offered(request) == tools for request in provider.requests)
+
+
+def test_the_users_system_prompt_is_kept(run, provider):
+    run("Hi", say("Hello."), system_prompt="Be brief.")
+    assert provider.requests[0]["messages"][0]["content"] == "Be brief."
+
+
+def test_a_strong_model_gets_none_of_it(run, provider):
+    messages = run(TASK, calls(SUM, write("1")), call("read_file", path=""), say("Done."), small=False)
+    assert statuses(messages) == ["success", "success", "error"]
+    assert [message["role"] for message in provider.requests[1]["messages"]] == ["user", "assistant", "tool", "tool"]
+    assert results_sent(provider)[0] == "39483"
+    tools = offered(provider.requests[0])
+    assert "plan" in tools
+    assert "offset" in tools["read_file"]["parameters"]["properties"]
