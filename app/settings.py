@@ -46,6 +46,15 @@ def _texts(value: Any) -> tuple[str, ...]:
     return tuple(map(_text, value if isinstance(value, list | tuple) else [value]))
 
 
+def _one_of(*words: str) -> Callable[[Any], str]:
+    def parse(value: Any) -> str:
+        if (word := str(value).strip().lower()) not in words:
+            raise ValueError(" or ".join(words))
+        return word
+
+    return parse
+
+
 def address(value: Any) -> str:
     parts = urlsplit(_text(value))
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
@@ -74,6 +83,8 @@ class Settings:
     layers: tuple[Layer, ...] = field(compare=False, repr=False)
     # The workspace's files that would have had a say, had they been trusted.
     untrusted: tuple[Path, ...] = field(compare=False)
+    # The `.mcp.json` files in force, weakest first.
+    mcp_files: tuple[Path, ...]
 
     model: str | None = _setting(_text)
     base_url: str | None = _setting(address)
@@ -87,6 +98,18 @@ class Settings:
     yes: bool = _setting(_flag, False)
     read_only: bool = _setting(_flag, False)
     tool_timeout: float = _setting(_seconds, 600.0)
+    ask: tuple[str, ...] = _setting(_texts, ())
+    forbid: tuple[str, ...] = _setting(_texts, ())
+    pii: str = _setting(_one_of("off", "redact", "block"), "off")
+    result_chars: int = _setting(_count, 2000)
+    writable: tuple[str, ...] = _setting(_texts, ())
+    compaction: str = _setting(_one_of("summary", "window"), "summary")
+    search_service: str | None = _setting(_text)
+    search_url: str | None = _setting(address)
+    search_api_key: str | None = _setting(_text, secret=True)
+    embedding_model: str | None = _setting(_text)
+    embedding_base_url: str | None = _setting(address)
+    embedding_api_key: str | None = _setting(_text, secret=True)
     weather_url: str | None = _setting(address)
     geocoding_url: str | None = _setting(address)
     weather_api_key: str | None = _setting(_text, secret=True)
@@ -98,7 +121,7 @@ class Settings:
 FIELDS = {setting.name: setting for setting in fields(Settings) if setting.metadata}
 SECRETS = {name for name, setting in FIELDS.items() if setting.metadata["secret"]}
 # Every layer adds to these, instead of replacing the weaker ones.
-_ADDITIVE = ("tools", "allow")
+_ADDITIVE = ("tools", "allow", "ask", "forbid", "writable")
 
 
 def load_settings(home: Path, workspace: Path, options: Mapping[str, Any]) -> Settings:
@@ -126,11 +149,14 @@ def load_settings(home: Path, workspace: Path, options: Mapping[str, Any]) -> Se
             kept = tuple(file for file in layer.values["tools"] if Path(file) not in untrusted)
             layers[at] = Layer(layer.source, {**layer.values, "tools": kept}, layer.variables)
     layers.append(_from_toml(users_toml))
+    mcp_files = [file for file in [users_toml.with_name(".mcp.json")] if file.is_file()]
+    if (own_mcp := workspace / ".mcp.json").is_file() and own_mcp not in mcp_files:
+        (mcp_files if is_trusted(home, own_mcp) else untrusted).append(own_mcp)
 
     values = {name: value for layer in reversed(layers) for name, value in layer.values.items()}
     for name in _ADDITIVE:
         values[name] = tuple(dict.fromkeys(item for layer in layers for item in layer.values.get(name, ())))
-    return Settings(home, workspace, tuple(layers), tuple(untrusted), **values)
+    return Settings(home, workspace, tuple(layers), tuple(untrusted), tuple(mcp_files), **values)
 
 
 def brings_only_keys(variables: Mapping[str, str]) -> bool:

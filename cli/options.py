@@ -21,6 +21,7 @@ _TASK_OPTIONS = [
     ),
     click.option("--yes", is_flag=True, help="Approve changes in the workspace, and your own tools."),
     click.option("--read-only", is_flag=True, help="Forbid every change."),
+    click.option("--pii", metavar="redact|block", help="Mask or refuse personal data, in input and results."),
     click.option("--system", metavar="TEXT", help="Replace the system prompt."),
     click.option("--max-steps", metavar="N", help="Model calls a task (25)."),
     json_option,
