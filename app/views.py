@@ -20,21 +20,23 @@ def text_of(message: Any) -> str:
 
 
 def summary(threads: Threads, thread: Thread) -> dict[str, Any]:
-    return {
-        "thread_id": thread.id,
-        "name": thread.name,
-        "title": thread.title,
-        "status": _status(threads, thread),
-        "workspace": thread.workspace,
-        "created": _moment(thread.created),
-        "updated": _moment(thread.updated),
-        "pending": [asdict(Request.from_record(record)) for record in threads.pending(thread)],
-    }
+    with threads.database.decoding():
+        return {
+            "thread_id": thread.id,
+            "name": thread.name,
+            "title": thread.title,
+            "status": _status(threads, thread),
+            "workspace": thread.workspace,
+            "created": _moment(thread.created),
+            "updated": _moment(thread.updated),
+            "pending": [asdict(Request.from_record(record)) for record in threads.pending(thread)],
+        }
 
 
 def whole(threads: Threads, thread: Thread) -> dict[str, Any]:
     """The thread with its steps, numbered as `fork --at` counts them."""
-    steps = [_step(number, message) for number, message in enumerate(threads.messages(thread.id), 1)]
+    with threads.database.decoding():
+        steps = [_step(number, message) for number, message in enumerate(threads.messages(thread.id), 1)]
     return {**summary(threads, thread), "steps": steps}
 
 

@@ -98,7 +98,7 @@ class Database:
         """SQLite checks the structure of its pages, but not the values in them."""
         try:
             yield
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
             raise StorageError(f"The database {self.path} {_DAMAGED}.") from error
 
     @contextmanager
@@ -109,6 +109,9 @@ class Database:
             # The low byte of an extended code is its primary code.
             cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "cannot be used")
             raise StorageError(f"The database {self.path} {cause}. (SQLite: {error})") from error
+        except UnicodeDecodeError as error:
+            # SQLite's message quoted the damage.
+            raise StorageError(f"The database {self.path} {_DAMAGED}.") from error
         except OSError as error:
             raise StorageError(
                 f"The database {self.path} cannot be used: {error.strerror}. Fix that, or choose another place."

@@ -1,6 +1,5 @@
 """LangGraph's SQLite saver, made safe to share between processes and usable from async code."""
 
-import json
 import os
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,12 +12,14 @@ from langgraph.checkpoint.serde.types import INTERRUPT, RESUME, TASKS
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.constants import START
 
+from ..common.errors import UsageError
 from ..common.modes import ASYNC
 from .database import Database
 from .serializer import DataOnly
 from .threads import Threads
 
 T = TypeVar("T")
+_CHECKPOINT_FIELDS = {"v", "id", "channel_values", "channel_versions", "versions_seen"}
 
 
 class SqliteCheckpointer(SqliteSaver):
@@ -51,12 +52,13 @@ class SqliteCheckpointer(SqliteSaver):
             yield cursor
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        try:
-            return super().get_tuple(config)
-        except (json.JSONDecodeError, UnicodeDecodeError):
-            # Metadata is the one thing that does not pass through the serializer.
-            with self.database.decoding():
-                raise
+        if "thread_id" not in config.get("configurable", {}):
+            raise UsageError('Name the thread in the config: {"configurable": {"thread_id": ...}}.')
+        with self.database.decoding():
+            saved = super().get_tuple(config)
+            if saved and not saved.checkpoint.keys() >= _CHECKPOINT_FIELDS:
+                raise ValueError("not a checkpoint")
+            return saved
 
     def list(self, config: RunnableConfig | None, **filters: Any) -> Iterator[CheckpointTuple]:
         # Read at once: a generator left half-way would hold the database, and keep later writes from being committed.

@@ -14,7 +14,7 @@ import ormsgpack
 from ..common.errors import StorageError, UsageError
 from ..common.text import well_formed
 from .database import Database
-from .transcript import merge
+from .transcript import REMOVE_ALL, merge
 
 MAX_NAME_LENGTH = 200
 # A word that begins like a thread id is never taken for the name of a new thread.
@@ -188,4 +188,15 @@ def _extension(code: int, packed: bytes) -> Any:
 
 
 def _as_messages(write: Any) -> list[Any]:
-    return write if isinstance(write, list) else [write]
+    if isinstance(write, dict) and "value" in write:
+        # An `Overwrite`.
+        return [SimpleNamespace(type="remove", id=REMOVE_ALL), *_as_messages(write["value"])]
+    listed = write if isinstance(write, list) else [write]
+    return [message if isinstance(message, SimpleNamespace) else _from_shorthand(message) for message in listed]
+
+
+def _from_shorthand(message: Any) -> Any:
+    """A tuple or dict that a program gave to `update_state`. Pawl itself never stores one."""
+    from langchain_core.messages import convert_to_messages
+
+    return convert_to_messages([message])[0]

@@ -22,7 +22,8 @@ _UNCERTAIN = (
     "Approve to run it again; reject to tell the model that its outcome is unknown."
 )
 _RAN_BEFORE = (
-    "This call already ran, on another branch of the thread. Approve to run it again; reject to keep its result."
+    "This call already ran: on another branch of the thread, or past its time limit. "
+    "Approve to run it again; reject to keep its result."
 )
 
 

@@ -4,6 +4,7 @@ A claim with no outcome is *uncertain*. Only a person can allow the next attempt
 """
 
 import hashlib
+import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -43,7 +44,8 @@ def _outcome_key(key: str, attempt: int) -> str:
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()
+    """The same before and after storing, which turns tuples into lists and lone surrogates into question marks."""
+    return hashlib.sha256(json.dumps(parts, ensure_ascii=False, default=str).encode(errors="replace")).hexdigest()
 
 
 async def at_most_once(
@@ -55,7 +57,7 @@ async def at_most_once(
     effect: Callable[[], Awaitable[Outputs]],
 ) -> Outputs | None:
     """Run the effect, or return what it gave when it ran before. None if it must not run and there is no result."""
-    claim = {"of": digest(call["name"], sorted(call["args"].items()))[:16], "edited": edited}
+    claim = {"of": digest(call["name"], call["args"])[:16], "edited": edited}
     while not await ledger.add(claim_key(key, attempt), claim):
         outcome = await ledger.get(_outcome_key(key, attempt))
         if outcome is None or (await ledger.get(claim_key(key, attempt)))["of"] != claim["of"]:
