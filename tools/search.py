@@ -152,7 +152,7 @@ def _search(path: Path, regex: Any, deadline: float) -> Iterator[tuple[int, str]
 def _pieces(path: Path) -> Iterator[bytes]:
     """The text as UTF-8, cut at line ends. The pieces of a very long line overlap, so that a cut hides no match."""
     with path.open("rb") as file, suppress(UnicodeDecodeError):
-        # Most files are such a piece as they stand, and opening one as text takes several times as long as searching it.
+        # Most files are such a piece as they stand, and detecting an encoding takes longer than the search.
         data = file.read(_PIECE_CHARS)
         if len(data) < _PIECE_CHARS and not data.startswith(DOCUMENT_MARKS) and b"\0" not in data:
             text = data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
