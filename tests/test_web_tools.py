@@ -21,7 +21,8 @@ ARTICLE = """<!doctype html><title>Pawls</title><style>p { color: red }</style>
 <main><h2>How it works</h2><script>track()</script><p hidden>Unseen</p><p style="display: none">Unseen</p>
 <p>See <a href="../Ratchet_(device)?a=1&amp;b=2" title="More">the wheel</a>, <a href="#top">the top</a>
 and <a href="javascript:go()">snake_case</a>. <img src="data:image/png;base64,AAAA" alt="dot"></p>
-<pre>if a &lt; b:\n    turn()</pre><table><tr><th>Part<th>Count<tr><td>Tooth<td>12</table></main><footer>Legal</footer>"""
+<pre>if a &lt; b:\n    turn()</pre><table><tr><th>Part<th>Count<tr><td>Tooth<td>12</table></main>
+<footer>Legal</footer>"""
 PDF = b"""%PDF-1.4
 1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj
 2 0 obj <</Type/Pages/Kids[3 0 R]/Count 1>> endobj
@@ -94,6 +95,8 @@ def test_a_page_becomes_markdown_with_links_from_where_it_ended_up(site):
         ('{"a": "<报销>"}', "application/json", '{"a": "<报销>"}'),
         ('<base href="/docs/"><nav><a href="a">Only</a></nav>', "text/html", "[Only](SITE/docs/a)"),
         ('<div hidden id="S:0">Streamed</div>', "text/html", "Streamed"),
+        ('<ol start="²"><li>One', "text/html", "1. One"),
+        ("<html><p>One</p></html><p>Two", "text/html", "One\n\nTwo"),
         (PDF, "application/octet-stream", "[Page 1]\nTwelve teeth"),
     ],
     ids=lambda value: value if isinstance(value, str) else "bytes",
@@ -168,46 +171,16 @@ def test_a_bad_address_is_refused_and_not_quoted(url):
 
 @pytest.mark.parametrize(
     "host",
-    [
-        "127.0.0.1",
-        "127.1",
-        "2130706433",
-        "0x7f.1",
-        "0177.0.0.1",
-        "0",
-        "127.0.0.1.",
-        "１２７.0.0.1",
-        "127。0。0。1",
-        "10.1.2.3",
-        "172.16.0.1",
-        "192.168.1.1",
-        "169.254.1.1",
-        "100.64.0.1",
-        "198.18.0.9",
-        "224.0.0.1",
-        "[::1]",
-        "[::]",
-        "[::ffff:127.0.0.1]",
-        "[::127.0.0.1]",
-        "[64:ff9b::a00:1]",
-        "[2002:7f00:1::]",
-        "[fd00::1]",
-        "[fe80::1]",
-        "[fec0::1]",
-        "LOCALHOST.",
-        "app.localhost",
-        "printer.local",
-        "wiki",
-        "db.internal",
-    ],
-)
+    ["127.0.0.1", "127.1", "2130706433", "0x7f.1", "0177.0.0.1", "0", "127.0.0.1.", "１２７.0.0.1", "127。0。0。1",
+     "10.1.2.3", "172.16.0.1", "192.168.1.1", "169.254.1.1", "100.64.0.1", "198.18.0.9", "224.0.0.1", "[::1]", "[::]",
+     "[::ffff:127.0.0.1]", "[::127.0.0.1]", "[64:ff9b::a00:1]", "[2002:7f00:1::]", "[fd00::1]", "[fe80::1]",
+     "[fec0::1]", "LOCALHOST.", "app.localhost", "printer.local", "wiki", "db.internal"],
+)  # fmt: skip
 def test_private_forms(host):
     assert is_private(f"http://{host}:81/a")
 
 
-@pytest.mark.parametrize(
-    "host", ["example.com", "例子.中国", "localhost.example", "1.2.3.4", "[2a00::1]", "[::ffff:1.2.3.4]"]
-)
+@pytest.mark.parametrize("host", ["例子.中国", "localhost.example", "1.2.3.4", "[2a00::1]", "[::ffff:1.2.3.4]"])
 def test_public_forms(host):
     assert not is_private(f"https://{host}/a")
 

@@ -1,5 +1,6 @@
 """What a server sent, as text that a model can read."""
 
+import re
 import tempfile
 import time
 from contextlib import suppress
@@ -16,7 +17,8 @@ MAX_ELEMENTS = 100_000
 MAX_SECONDS = 20
 # The converter recurses, so markup below this depth is reduced to its text.
 _KEPT_DEPTH = 80
-_WIDEST_CELL = 20
+# The converter repeats a cell `colspan` times, and fails on a `start` that is not a plain number.
+_NUMBER_DIGITS = {"colspan": 1, "start": 6}
 
 # Not `head` as a whole: where a page leaves out <body>, the parser puts <main> and its like there.
 _UNSEEN = [
@@ -75,7 +77,8 @@ def _parse(text: str) -> Any:
     if len(text) > MAX_HTML_CHARS or text.count("<") - text.count("</") > MAX_ELEMENTS:
         raise NotText(f"a page over the limit of {MAX_HTML_CHARS:,} characters or {MAX_ELEMENTS:,} elements.")
     parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
-    root = etree.fromstring(well_formed(text).encode(), parser)
+    # A browser shows what follows </html>, which the parser would drop.
+    root = etree.fromstring(re.sub("(?i)</html>", "", well_formed(text)).encode(), parser)
     if parser.error_log.filter_from_fatals():
         raise NotText("a page that is nested too deeply to read.")
     return root
@@ -96,11 +99,12 @@ def _simplify(root: Any, base: str) -> None:
     for element in root.xpath("/*" * _KEPT_DEPTH):
         etree.strip_tags(element, "*")
     link_chars = 0
-    for element in root.iter("a", "img", "td", "th"):
+    for element in root.iter("a", "img", "td", "th", "ol"):
         attributes = element.attrib
         attributes.pop("title", None)
-        if not (span := attributes.get("colspan", "1")[:3]).isdecimal() or int(span) > _WIDEST_CELL:
-            del attributes["colspan"]
+        for name, digits in _NUMBER_DIGITS.items():
+            if not (number := attributes.get(name, "1")).isdecimal() or len(number) > digits:
+                del attributes[name]
         name = "src" if element.tag == "img" else "href"
         written = attributes.pop(name, "").strip()
         link = _absolute(base, written) if written and not written.startswith("#") else ""
