@@ -14,6 +14,7 @@ from uuid import uuid4
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.constants import START
 from langgraph.errors import is_invalid_resume
 from langgraph.graph.state import CompiledStateGraph
@@ -34,6 +35,7 @@ HELD = "__pawl_held"
 # LangGraph's default pool would run only as many calls at once as there are cores, plus four.
 PARALLEL_CALLS = 128
 _CLOSING_SECONDS = 0.05
+_FILE_OF_DATABASE = "PRAGMA database_list"
 
 
 class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
@@ -105,7 +107,7 @@ def _adds_messages(input: Any) -> TypeGuard[dict[str, Any]]:
 
 
 async def _hold(mode: Mode, run: ExitStack, saver: BaseCheckpointSaver, thread_id: str, *, patient: bool) -> None:
-    store = _store_of(saver)
+    store = await _store_of(mode, saver)
     locking = mode if getattr(saver, "offload", False) else BLOCKING
     for last_try in (not (patient and mode.is_async), True):
         try:
@@ -118,14 +120,17 @@ async def _hold(mode: Mode, run: ExitStack, saver: BaseCheckpointSaver, thread_i
             await mode.sleep(_CLOSING_SECONDS)
 
 
-def _store_of(saver: BaseCheckpointSaver) -> Path | Hashable:
+async def _store_of(mode: Mode, saver: BaseCheckpointSaver) -> Path | Hashable:
     if isinstance(saver, SqliteCheckpointer):
         return saver.database.place
+    file = None
     if isinstance(saver, SqliteSaver) and isinstance(saver.conn, sqlite3.Connection):
         with saver.cursor(transaction=False) as cursor:
-            if file := cursor.execute("PRAGMA database_list").fetchone()[2]:
-                return Path(file).resolve()
-    return id(saver)
+            file = cursor.execute(_FILE_OF_DATABASE).fetchone()[2]
+    elif isinstance(saver, AsyncSqliteSaver) and mode.is_async:
+        await saver.setup()
+        file = next(iter(await saver.conn.execute_fetchall(_FILE_OF_DATABASE)))[2]
+    return Path(file).resolve() if file else id(saver)
 
 
 def _addressed(answer: Command[Any], saved: CheckpointTuple | None, *, went_back: bool) -> Command[Any]:
