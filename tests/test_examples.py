@@ -1,0 +1,75 @@
+import asyncio
+import subprocess
+import sys
+from email import message_from_bytes
+from pathlib import Path
+
+import pytest
+from aiosmtpd.controller import Controller
+from command import free_port, results_sent, wait_until
+from scripted import call, say
+from warm import pawl_json, start
+
+SEND_EMAIL = Path(__file__).parents[1] / "examples" / "send_email.py"
+LUNCH = call("send_email", to="ada@example.com", subject="Lunch", body="Friday?")
+
+
+class Mailbox:
+    """Takes the first mail and never says so: the sender is in mid-send for as long as it lives."""
+
+    def __init__(self):
+        self.mails, self.hangs_up = [], False
+
+    async def handle_DATA(self, server, session, envelope):
+        self.mails.append(message_from_bytes(envelope.content))
+        if self.hangs_up:
+            server.transport.close()
+        if len(self.mails) == 1:
+            await asyncio.Event().wait()
+        return "250 OK"
+
+
+@pytest.fixture
+def mailbox(monkeypatch, workspace):
+    server = Controller(
+        Mailbox(), hostname="127.0.0.1", port=free_port(), server_hostname="localhost", ready_timeout=60
+    )
+    monkeypatch.delenv("SMTP_USER", raising=False)
+    for name, value in {"HOST": "127.0.0.1", "PORT": str(server.port), "FROM": "me@example.com"}.items():
+        monkeypatch.setenv(f"SMTP_{name}", value)
+    server.start()
+    yield server.handler
+    server.stop()
+
+
+def test_killed_in_mid_send_the_mail_does_not_go_twice(provider, mailbox):
+    provider.add(LUNCH, say("It may have gone."))
+    script = [sys.executable, SEND_EMAIL, "lunch"]
+    with subprocess.Popen([*script, "Ask Ada to lunch"], stdin=subprocess.PIPE) as sender:
+        sender.stdin.write(b"y\n")
+        sender.stdin.flush()
+        wait_until(lambda: mailbox.mails)
+        sender.kill()
+    said = subprocess.run(script, input="n\n", capture_output=True, text=True, check=True).stdout
+    assert ("Send it again?" in said, said.endswith("It may have gone.\n")) == (True, True)
+    assert [(mail["To"], mail.get_payload().strip()) for mail in mailbox.mails] == [("ada@example.com", "Friday?")]
+    assert "unknown" in results_sent(provider)[0]
+
+
+def test_a_mail_that_a_person_sends_again_keeps_its_message_id(provider, mailbox):
+    provider.add(LUNCH, say("Sent."))
+    sender = start("run", "Ask Ada to lunch", "-t", "lunch", "--tools", SEND_EMAIL, "--yes")
+    wait_until(lambda: mailbox.mails)
+    sender.kill()
+    (request,) = pawl_json("resume", "lunch", code=3)["pending"]
+    assert (request["kind"], len(mailbox.mails)) == ("uncertain", 1)
+    pawl_json("approve", request["id"])
+    first, second = (mail["Message-ID"] for mail in mailbox.mails)
+    assert (first, results_sent(provider)) == (second, ["Sent to ada@example.com."])
+
+
+def test_a_server_that_hangs_up_is_not_taken_for_a_failure(provider, mailbox):
+    provider.add(LUNCH, say("Perhaps."))
+    mailbox.hangs_up = True
+    pawl_json("run", "Ask Ada to lunch", "--tools", SEND_EMAIL, "--yes")
+    assert ("may or may not" in results_sent(provider)[0], len(mailbox.mails)) == (True, 1)
