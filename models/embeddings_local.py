@@ -1,0 +1,93 @@
+"""A small multilingual embedding model, run with numpy: six transformer layers need no framework."""
+
+from functools import cache
+from typing import Any
+
+from ..common.errors import PawlError, UsageError
+from ..common.progress import report
+
+# IBM's, under Apache-2.0: trained for retrieval in twelve languages, English and Chinese among them.
+REPO = "ibm-granite/granite-embedding-107m-multilingual"
+_LAYERS, _HEADS, _MAX_TOKENS = 6, 12, 512
+_START, _END, _UNKNOWN = 0, 2, 3
+_WORDS = "embeddings.word_embeddings.weight"
+
+
+class LocalEmbeddings:
+    """Downloads 220 MB on first use."""
+
+    model = REPO
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return [self.embed_query(text) for text in texts]
+
+    def embed_query(self, text: str) -> list[float]:
+        return _encoder()(text).tolist()
+
+
+@cache
+def _encoder() -> Any:
+    try:
+        import ml_dtypes  # noqa: F401  (teaches numpy the file's bfloat16)
+        import numpy as np
+        from safetensors import safe_open
+        from sentencepiece import SentencePieceProcessor
+
+        tokenizer: Any = SentencePieceProcessor()
+        tokenizer.Load(_file("sentencepiece.bpe.model"))
+        file = safe_open(_file("model.safetensors"), "numpy")
+    except ImportError as error:
+        raise UsageError("The local embedding model needs an extra: pip install 'pawl-agent[embeddings]'.") from error
+    # Nine tenths of the file is the table of words, which stays on disk.
+    words = file.get_slice(_WORDS)
+    weights = {name: file.get_tensor(name).astype(np.float32) for name in set(file.keys()) - {_WORDS}}
+
+    def dense(x: Any, name: str) -> Any:
+        return x @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
+
+    def norm(x: Any, name: str) -> Any:
+        x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-12)
+        return x * weights[f"{name}.LayerNorm.weight"] + weights[f"{name}.LayerNorm.bias"]
+
+    def heads(x: Any, name: str) -> Any:
+        return dense(x, name).reshape(len(x), _HEADS, -1).swapaxes(0, 1)
+
+    def layer(whole: Any, x: Any, name: str) -> Any:
+        """What the tokens `x` become, as they attend to the `whole` text."""
+        keys, values = (heads(whole, f"{name}.attention.self.{part}") for part in ("key", "value"))
+        scores = heads(x, f"{name}.attention.self.query") * keys.shape[-1] ** -0.5 @ keys.swapaxes(1, 2)
+        scores = np.exp(scores - scores.max(-1, keepdims=True))
+        mixed = (scores @ values / scores.sum(-1, keepdims=True)).swapaxes(0, 1).reshape(x.shape)
+        x = norm(x + dense(mixed, f"{name}.attention.output.dense"), f"{name}.attention.output")
+        wide = dense(x, f"{name}.intermediate.dense")
+        gelu = 0.5 * wide * (1 + np.tanh(wide * (0.7978846 + 0.0356774 * wide * wide)))
+        return norm(x + dense(gelu, f"{name}.output.dense"), f"{name}.output")
+
+    def encode(text: str) -> Any:
+        # XLM-RoBERTa numbers its tokens from one above SentencePiece's, and its positions from 2.
+        pieces = tokenizer.EncodeAsIds(text)[: _MAX_TOKENS - 2]
+        tokens = [_START, *(piece + 1 if piece else _UNKNOWN for piece in pieces), _END]
+        x = np.concatenate([words[token : token + 1] for token in tokens]).astype(np.float32)
+        x += weights["embeddings.position_embeddings.weight"][2 : 2 + len(tokens)]
+        x = norm(x + weights["embeddings.token_type_embeddings.weight"][0], "embeddings")
+        for number in range(_LAYERS):
+            # The first token's last state is the vector.
+            x = layer(x, x[:1] if number == _LAYERS - 1 else x, f"encoder.layer.{number}")
+        return x[0] / np.linalg.norm(x[0])
+
+    return encode
+
+
+def _file(name: str) -> str:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if isinstance(kept := try_to_load_from_cache(REPO, name), str):
+        return kept
+    report("notice", text=f"Downloading {name} of {REPO} from Hugging Face, once.")
+    try:
+        return hf_hub_download(REPO, name)
+    except Exception as error:  # the client's network errors share no base class
+        raise PawlError(
+            f"Cannot download {REPO} ({type(error).__name__}). Check the network and the disk, "
+            "or set HF_ENDPOINT to a mirror."
+        ) from error

@@ -1,0 +1,115 @@
+"""From a file to its passages, each with its place in the file and the headings above it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..common.text import NotText, well_formed
+from ..guards.masking import mask_secrets
+from ..guards.secret_values import find_secrets
+from .documents import open_text
+from .web_pages import html_to_markdown
+
+MAX_FILE_CHARS = 20_000_000
+# In UTF-8, where a Chinese character counts as three letters, which is about what it says.
+PASSAGE_BYTES = 1200
+_HEADING_CHARS = 200
+
+_HTML, _MARKDOWN, _TABLES = (".html", ".htm", ".xhtml"), (".md", ".markdown", ".mdx"), (".csv", ".tsv")
+_PAGE = re.compile(r"^\[Page (\d+)\]\n(?:\(no text\))?", re.MULTILINE)
+_HEADING = re.compile(r"(#{1,6})[ \t]+(.+)")
+_LINK = re.compile(r"!?\[([^][]*)\]\([^\s()]*\)")
+# Up to a sentence's end if there is one in reach, or else a space.
+_PIECE = re.compile(r".{1,300}\Z|.{100,299}(?:[。！？；]|[.!?] )|.{100,299}\s|.{300}")
+
+
+@dataclass(frozen=True)
+class Passage:
+    text: str
+    # The headings above it, or a table's header row.
+    heading: str = ""
+    line: int | None = None
+    page: int | None = None
+
+
+def read_passages(path: Path, secrets: Iterable[str] = ()) -> list[Passage]:
+    """Raises `NotText` or `OSError`."""
+    with open_text(path) as stream:
+        text = well_formed(stream.read(MAX_FILE_CHARS + 1))
+    if len(text) > MAX_FILE_CHARS:
+        raise NotText(f"over the limit of {MAX_FILE_CHARS:,} characters. Split it.")
+    kind = path.suffix.lower()
+    if kind in _HTML:
+        markdown = _masked(_LINK.sub(r"\1", html_to_markdown(text)), secrets)
+        return list(_placed_in(text, _split(markdown, has_headings=True)))
+    text = _masked(text, secrets)
+    if kind == ".pdf" and _PAGE.match(text):
+        _, *parts = _PAGE.split(text)
+        pages = zip(parts[::2], parts[1::2], strict=True)
+        return [Passage(each.text, page=int(number)) for number, page in pages for each in _split(page)]
+    passages = list(_split(text, has_headings=kind in _MARKDOWN))
+    if kind in _TABLES:
+        # A title may stand above the header, but has fewer cells.
+        header = max(text.split("\n", 10)[:10], key=_names_in)[:_HEADING_CHARS]
+        passages[1:] = [replace(each, heading=header) for each in passages[1:]]
+    return passages
+
+
+def _names_in(row: str) -> int:
+    return sum(bool(re.match(r'[" ]*[^\W\d]', cell)) for cell in re.split(r"[,;\t|]", re.sub(r'"[^"]+"', "x", row)))
+
+
+def _masked(text: str, secrets: Iterable[str]) -> str:
+    """Masked before it is cut, so that no cut hides a key. A key's line ends are put back, to keep line numbers."""
+    found = sorted(find_secrets(text, secrets), reverse=True)
+    for start, end in found:
+        if lost := text.count("\n", start, end):
+            text = text[:end] + "\n" * lost + text[end:]
+    return mask_secrets(text, secrets) if found else text
+
+
+def _split(text: str, *, has_headings: bool = False) -> Iterator[Passage]:
+    """A passage ends at a heading, at a blank line once it is fairly full, or when it is full."""
+    headings: dict[int, str] = {}
+    held, first, size, has_body, in_code = [], 1, 0, False, False
+
+    def passage() -> Passage:
+        return Passage("".join(held).rstrip(), " > ".join(headings.values())[-_HEADING_CHARS:], first)
+
+    for number, line in enumerate(text.split("\n"), 1):
+        in_code ^= line.lstrip().startswith(("```", "~~~"))
+        heading = _HEADING.match(line) if has_headings and not in_code else None
+        is_break = has_body if heading else size > 0.7 * PASSAGE_BYTES and not line.strip()
+        for piece in _pieces(line):
+            if held and (is_break or size + len(piece.encode()) > PASSAGE_BYTES):
+                yield passage()
+                held, size, has_body, is_break = [], 0, False, False
+            if held or piece.strip():
+                first = first if held else number
+                held.append(piece)
+                size += len(piece.encode())
+        if heading:
+            level = len(heading[1])
+            headings = {at: title for at, title in headings.items() if at < level} | {level: heading[2].strip()}
+        elif line.strip():
+            has_body = True
+    if held:
+        yield passage()
+
+
+def _pieces(line: str) -> list[str]:
+    pieces = [line] if len(line.encode()) < PASSAGE_BYTES else _PIECE.findall(line)
+    return [*pieces[:-1], pieces[-1] + "\n"]
+
+
+def _placed_in(source: str, passages: Iterable[Passage]) -> Iterator[Passage]:
+    """With the HTML file's own line numbers: where the first plain words of each passage's body stand."""
+    at, line = 0, 1
+    for passage in passages:
+        # Headings are also in the table of contents.
+        body = re.sub(r"(?m)^#+ .*", "", passage.text)
+        runs = [run for run in re.findall(r"\w[\w ]*\w", body) if len(run.encode()) >= 12][:5]
+        found = next((place for run in runs if (place := source.find(run, at)) >= 0), at)
+        at, line = found, line + source.count("\n", at, found)
+        yield replace(passage, line=line)
