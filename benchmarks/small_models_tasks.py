@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 # Every task starts in a folder with these files.
 FILES = {
@@ -34,6 +34,8 @@ class Task:
     says: Sequence[str] = ()
     # A pattern for the whole text of each file that must change. No other may.
     writes: Mapping[str, str] = field(default_factory=dict)
+    kind: str = ""
+    language: str = ""
 
 
 def number(value: float) -> str:
@@ -162,7 +164,10 @@ GROUPS = {
 }
 
 
-def half(name: str) -> list[tuple[str, Task]]:
-    """The `tuning` or the `aside` half, each task with its kind."""
-    drawn = {group: random.Random(" ".join(group)).sample(tasks, len(tasks)) for group, tasks in GROUPS.items()}
-    return [(kind, task) for (kind, _), tasks in drawn.items() for task in tasks[name == "aside" :: 2]]
+def half(name: str) -> list[Task]:
+    """The `tuning` half or the `aside` half."""
+    return [
+        replace(task, kind=kind, language=language)
+        for (kind, language), tasks in GROUPS.items()
+        for task in random.Random(f"{kind} {language}").sample(tasks, len(tasks))[name == "aside" :: 2]
+    ]

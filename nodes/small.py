@@ -10,7 +10,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_function
 
 from .setup import Handler, Setup, Step
-from .small_calls import Schemas, guesses, held_result, is_blank
+from .small_calls import Schemas, guesses, held_result, is_idle
 from .small_progress import Progress
 from .small_view import shown_history, shown_tools
 from .state import note
@@ -46,7 +46,7 @@ class _Coach:
         if progress.reminder and not all(map(progress.is_advanced_by, _reply(response).tool_calls)):
             response = await inner(shown)
         calls = _reply(response).tool_calls
-        if calls and all(is_blank(call, self.schemas) for call in calls):
+        if calls and all(is_idle(call, history[-1], self.schemas) for call in calls):
             return await inner(_with_note(shown, _NO_TOOL).override(tool_choice="none"))
 
         held = guesses(calls, [*filter(None, [request.system_message]), *history], self.schemas)

@@ -6,7 +6,8 @@ from typing import Any
 
 from langchain_core.messages import AnyMessage, ToolCall, ToolMessage
 
-from .state import NOTE, error_result
+from ..tools.ask import ask_user
+from .state import NOTE, error_result, is_from_user
 
 # The JSON Schema of each tool's arguments, by the tool's name.
 Schemas = Mapping[str, Mapping[str, Any]]
@@ -56,9 +57,11 @@ def _restates(call: ToolCall, earlier: ToolCall, schemas: Schemas) -> bool:
     )
 
 
-def is_blank(call: ToolCall, schemas: Schemas) -> bool:
-    """Whether every required argument is a filler, as when the model needs no tool but feels bound to call one."""
+def is_idle(call: ToolCall, latest: AnyMessage, schemas: Schemas) -> bool:
+    """A model that needs no tool may still call one: with fillers for arguments, or to ask users their own question."""
     values = _required(call, schemas).values()
+    if call["name"] == ask_user.name and is_from_user(latest) and words(" ".join(values)) == words(latest.text):
+        return True
     return bool(values) and all(value.strip().casefold() in _BLANKS for value in values)
 
 

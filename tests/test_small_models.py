@@ -8,6 +8,7 @@ from langgraph.types import Command
 from scripted import call, calls, say
 
 from pawl import ChatModel, create_agent
+from pawl.tools.ask import ask_user
 from pawl.tools.calculate import calculate
 from pawl.tools.files import file_tools
 from pawl.tools.traits import read_only
@@ -46,7 +47,7 @@ plan.metadata = {"advanced": True}
 def agent(provider, workspace):
     def build(small=True, **options):
         model = ChatModel(model="scripted", base_url=provider.url, api_key="key", small=small)
-        tools = [calculate, get_weather, get_time, plan, *file_tools(workspace, page_chars=1000)]
+        tools = [calculate, get_weather, get_time, plan, ask_user, *file_tools(workspace, page_chars=1000)]
         return create_agent(model, tools, **options)
 
     return build
@@ -144,8 +145,9 @@ def test_a_needless_reminder_causes_no_call(run, provider, induced):
     assert [last_sent(provider, -2), last_sent(provider)] == ["Now call the next tool.", "calculate(80 / 2) = 40"]
 
 
-def test_a_call_with_only_fillers_gives_way_to_an_answer(run, provider):
-    messages = run("Who wrote Emma?", call("read_file", path="none"), say("Jane Austen."))
+@pytest.mark.parametrize("idle", [call("read_file", path="none"), call("ask_user", question="Who wrote Emma?")])
+def test_a_call_made_for_nothing_gives_way_to_an_answer(run, provider, idle):
+    messages = run("Who wrote Emma?", idle, say("Jane Austen."))
     assert [message.text for message in messages] == ["Who wrote Emma?", "Jane Austen."]
     first, second = provider.requests
     assert (second["tool_choice"], second["tools"]) == ("none", first["tools"])
