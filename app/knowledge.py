@@ -7,14 +7,14 @@ from ..models.embeddings import Embeddings, RemoteEmbeddings
 from ..models.embeddings_local import LocalEmbeddings
 from ..tools.knowledge import KnowledgeBase
 from .endpoint import LOCAL, choose_endpoint
-from .privacy import Privacy
-from .settings import Settings
+from .settings import SECRETS, Settings
 
 KNOWLEDGE_FILE = "knowledge.db"
 
 
 def open_knowledge(settings: Settings) -> KnowledgeBase:
-    return KnowledgeBase(settings.home / KNOWLEDGE_FILE, _embeddings(settings), secrets=Privacy.of(settings).known)
+    keys = filter(None, (getattr(settings, name) for name in SECRETS))
+    return KnowledgeBase(settings.home / KNOWLEDGE_FILE, _embeddings(settings), secrets=keys)
 
 
 def _embeddings(settings: Settings) -> Embeddings | None:

@@ -44,7 +44,7 @@ class RemoteEmbeddings:
         import httpx2
 
         is_remote = urlsplit(self.base_url).hostname not in ("localhost", "127.0.0.1", "::1")
-        headers = {"Authorization": f"Bearer {self._key}".encode()} if self._key else {}
+        headers = {b"Authorization": f"Bearer {self._key}".encode()} if self._key else {}
         return httpx2.Client(headers=headers, timeout=TIMEOUT_SECONDS, trust_env=is_remote)
 
     def _embed(self, texts: list[str], waits: tuple[float, ...]) -> list[list[float]]:
