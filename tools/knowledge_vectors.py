@@ -26,7 +26,7 @@ class Vectors:
         if not self._database.rows("SELECT 1 FROM passages LIMIT 1"):
             return 0
         # A server may put another model behind the same name.
-        width = len(self._embeddings.embed_query("width"))
+        width = len(_checked(self._embeddings.embed_query("width")))
         lacking = f"SELECT id FROM passages WHERE id NOT IN (SELECT passage FROM vectors WHERE {_OURS})"
         missing = [row for (row,) in self._database.rows(lacking, self._model, width)]
         for done in range(0, len(missing), _BATCH):
