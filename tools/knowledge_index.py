@@ -29,8 +29,9 @@ MIGRATIONS = {
     """,
 }
 
-# Scoring is what takes time, so a search scores about this many passages: those that hold its rarest words.
-_SCORED = 10_000
+# A search of a large index spends its time on the words that tell least, so it has budgets, counted in passages.
+# Only the passages of the rarest words are scored, and the commonest words add nothing to a score.
+_SCORED, _CONSULTED, _COMMON = 5_000, 30_000, 10_000
 _RANKED = "SELECT rowid, -bm25(words) AS score FROM words WHERE words MATCH ? {} ORDER BY score DESC LIMIT ?"
 
 
@@ -67,12 +68,8 @@ def drop(database: Database, table: str, paths: Iterable[Path]) -> None:
 def best_by_words(database: Database, text: str, limit: int) -> dict[int, float]:
     """Passage ids with their BM25 scores, where the best has 1."""
     count = "SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT ?)"
-    counts = {word: database.rows(count, any_of([word]), _SCORED)[0][0] for word in query_words(text)}
-    words = sorted(filter(counts.get, counts), key=counts.__getitem__)
-    rare, room = [], _SCORED
-    for word in words:
-        if (room := room - counts[word]) >= 0 or not rare:
-            rare.append(word)
+    counts = {word: database.rows(count, any_of([word]), _COMMON)[0][0] for word in query_words(text)}
+    rare, words = _rarest(counts, _SCORED, at_least=1), _rarest(counts, _CONSULTED, at_least=3)
     ranked = []
     if len(rare) < len(words):
         # The plus keeps SQLite from running the outer match once for each row of the inner one.
@@ -81,3 +78,12 @@ def best_by_words(database: Database, text: str, limit: int) -> dict[int, float]
     if len(ranked) < limit:
         ranked = database.rows(_RANKED.format(""), any_of(words), limit)
     return {row: score / ranked[0][1] for row, score in ranked}
+
+
+def _rarest(counts: dict[str, int], budget: int, at_least: int) -> list[str]:
+    chosen = []
+    for word in sorted(filter(counts.get, counts), key=counts.__getitem__):
+        budget -= counts[word]
+        if len(chosen) < at_least or (budget >= 0 and counts[word] < _COMMON):
+            chosen.append(word)
+    return chosen
