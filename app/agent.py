@@ -16,11 +16,12 @@ from ..common.errors import UsageError
 from ..common.modes import background_loop
 from ..common.progress import Listener
 from .forks import fork_thread
-from .home import THREADS_FILE, data_folder
+from .home import THREADS_FILE, data_folder, delete_thread
 from .result import Interrupted, Result
 from .runs import Runs
 from .settings import parse
 from .tasks import Tasks
+from .undo import Undone, undo_last_task
 from .user_tools import as_tool
 from .workshop import Workshop
 
@@ -98,6 +99,14 @@ class Agent:
     def fork(self, thread: str, at: int | None = None, name: str | None = None) -> str:
         """Make a new thread of the first `at` steps of another, and return its id."""
         return fork_thread(self.saver, self.threads.get(thread), at, name)
+
+    def undo(self, thread: str) -> Undone:
+        """Put back the files that the thread's last task changed with its file tools."""
+        return undo_last_task(self.saver, self.threads.get(thread))
+
+    def delete(self, thread: str) -> None:
+        """Remove every trace of a thread, and stop its jobs."""
+        delete_thread(self.home, self.threads, self.threads.get(thread).id)
 
     def close(self) -> None:
         self.saver.close()

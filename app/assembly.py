@@ -8,6 +8,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt
 
+from ..checkpoints.database import Database
 from ..checkpoints.saver import SqliteCheckpointer
 from ..graph.compile import compile_graph
 from ..graph.guarded import GuardedGraph
@@ -19,10 +20,15 @@ from ..nodes.toolbox import Toolbox
 from ..tools.ask import ask_user
 from ..tools.calculate import calculate
 from ..tools.files import file_tools
+from ..tools.results import result_reader
+from ..tools.shell import shell_tools
 from ..tools.weather import weather_tool
+from ..tools.web import web_tools
 from .briefing import SYSTEM_PROMPT, Briefing
 from .endpoint import Endpoint, choose_fallback
 from .gate import PolicyGate
+from .home import user_settings_file
+from .privacy import Privacy
 from .settings import Settings
 from .user_tools import load_tools
 
@@ -48,21 +54,28 @@ def own_tools(settings: Settings) -> list[BaseTool]:
     return [tool for file in settings.tools for tool in load_tools(Path(file))]
 
 
-def assemble(settings: Settings, model: BaseChatModel, own: Sequence[BaseTool]) -> Setup:
+def assemble(settings: Settings, model: BaseChatModel, own: Sequence[BaseTool], database: Database) -> Setup:
     window = settings.context_tokens or getattr(model, "window", _DEFAULT_WINDOW)
+    protected = (settings.home, user_settings_file(settings.home).parent.resolve())
     # The user's tool replaces a built-in one of the same name.
-    toolbox = Toolbox([*_builtin_tools(settings, window), *own])
-    policy = Policy(settings.workspace, settings.allow, settings.yes, settings.read_only)
+    toolbox = Toolbox([*_builtin_tools(settings, window, protected, database), *own])
+    rules = {"allow": settings.allow, "ask": settings.ask, "forbid": settings.forbid}
+    guarded = (*protected, *map(Path, settings.tools))
+    policy = Policy(settings.workspace, yes=settings.yes, read_only=settings.read_only, protected=guarded, **rules)
+    privacy = Privacy.of(settings)
+    prompt = SYSTEM_PROMPT if settings.system is None else settings.system
     return Setup(
         model=model,
         toolbox=toolbox,
-        gate=PolicyGate(policy, toolbox),
-        around_model=[Briefing(SYSTEM_PROMPT if settings.system is None else settings.system)],
+        gate=PolicyGate(policy, toolbox, model, privacy),
+        around_model=[Briefing(prompt, settings.workspace, window, privacy)],
         around_tool=[_without_own_pauses],
         max_steps=settings.max_steps,
         wrap_up=True,
         tool_timeout=settings.tool_timeout,
         tool_retries=TOOL_RETRIES,
+        result_chars=settings.result_chars,
+        mask=privacy.for_result,
     )
 
 
@@ -71,15 +84,22 @@ def modelless_graph(saver: SqliteCheckpointer | None = None) -> GuardedGraph:
     return compile_graph(Setup(cast(Any, None), Toolbox()), checkpointer=saver)
 
 
-def _builtin_tools(settings: Settings, window: int) -> list[BaseTool]:
+def _builtin_tools(settings: Settings, window: int, protected: Sequence[Path], database: Database) -> list[BaseTool]:
     addresses = {"forecast_url": settings.weather_url, "geocoding_url": settings.geocoding_url}
     # A quarter of the window, even for Chinese at one token a character.
     page_chars = min(window // 4, _LARGEST_PAGE_CHARS)
     return [
         calculate,
         weather_tool(**{name: url for name, url in addresses.items() if url}, api_key=settings.weather_api_key),
-        *file_tools(settings.workspace, page_chars=page_chars),
+        *file_tools(settings.workspace, page_chars=page_chars, protected=protected, database=database),
+        *shell_tools(settings.workspace, settings.home, protected=protected, writable=[*map(Path, settings.writable)]),
+        *web_tools(
+            search_service=settings.search_service,
+            search_url=settings.search_url,
+            search_api_key=settings.search_api_key,
+        ),
         ask_user,
+        result_reader(page_chars),
     ]
 
 

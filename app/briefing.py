@@ -2,28 +2,42 @@
 
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import SystemMessage
 
+from ..common.errors import UsageError
+from ..common.progress import report
+from ..guards.secret_files import is_secret_file
 from ..nodes.setup import Handler, Step
 from ..nodes.state import NOTE, note
+from .privacy import Privacy
+from .settings_files import read_text
 
 SYSTEM_PROMPT = (
     "You are Pawl, a helpful assistant. Use tools for facts, and reuse earlier results. "
     "Invent nothing that a tool did not return. Answer in the user's language."
 )
+_INSTRUCTIONS_FILE = "agents.md"
+_LONGEST_INSTRUCTIONS = 32_000
 
 
 @dataclass(frozen=True)
 class Briefing:
     prompt: str
+    workspace: Path
+    window: int
+    privacy: Privacy
 
     async def __call__(self, step: Step, request: ModelRequest[Any], inner: Handler) -> ModelResponse[Any]:
         today = f"Today is {date.today():%A, %Y-%m-%d}."
-        first_day = await step.ledger.get("briefing") or await step.ledger.keep("briefing", today)
-        system = SystemMessage("\n\n".join(filter(None, [self.prompt, first_day])))
+        first_day, instructions = await step.ledger.get("briefing") or await step.ledger.keep(
+            "briefing", [today, await step.mode.offload(self._instructions)]
+        )
+        system = _system_message(self.prompt, instructions, first_day)
         told = today == first_day or any(
             message.content == today and NOTE in message.response_metadata for message in reversed(request.messages)
         )
@@ -31,3 +45,29 @@ class Briefing:
         notes = [] if told else [note("date", today)]
         response = await inner(request.override(system_message=system, messages=[*request.messages, *notes]))
         return ModelResponse([*notes, *response.result], response.structured_response)
+
+    def _instructions(self) -> str:
+        for file in sorted(self.workspace.glob("*.[mM][dD]")):
+            # A cloned link must not carry a file from elsewhere, or a secret one, into the prompt.
+            target = file.resolve()
+            if (
+                file.name.lower() != _INSTRUCTIONS_FILE
+                or not target.is_relative_to(self.workspace)
+                or is_secret_file(target)
+            ):
+                continue
+            try:
+                text = self.privacy.without_secrets(read_text(file)).strip()
+            except UsageError as error:
+                report("notice", text=f"Not using {error}")
+                continue
+            room = min(self.window // 2, _LONGEST_INSTRUCTIONS)
+            more = f"\n[Cut here. The rest is in {file.name}.]" if len(text) > room else ""
+            return text and f"Instructions from the workspace's {file.name}:\n{text[:room]}{more}"
+        return ""
+
+
+# The same object each round, which the model client has encoded already.
+@lru_cache(256)
+def _system_message(*parts: str) -> SystemMessage:
+    return SystemMessage("\n\n".join(filter(None, parts)))

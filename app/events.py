@@ -1,6 +1,7 @@
 """Turns what happens inside a run into plain events for front ends. Each is a dict with a `type`; see the docs."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
@@ -24,11 +25,23 @@ class Relay(BaseCallbackHandler):
         self._started = 0.0
         self._first_token: float | None = None
         self._streamed_text = False
+        self._decided: set[tuple[str, str]] = set()
+        self.mask: Callable[[str], str] = str
 
     def __call__(self, event: Event) -> None:
-        if event["type"] in ("model_start", "retry"):
-            self._started, self._first_token, self._streamed_text = time.perf_counter(), None, False
-        self._emit(self._model_end(event["reply"], event["seconds"]) if event["type"] == "model_end" else event)
+        match event["type"]:
+            case "model_start" | "retry":
+                self._started, self._first_token, self._streamed_text = time.perf_counter(), None, False
+            case "model_end":
+                event = self._model_end(event["reply"], event["seconds"], event.get("purpose"))
+            case "tool_output":
+                event = {**event, "text": self.mask(event["text"])}
+            case "decision":
+                # The router and the approval node may both judge a call.
+                if (decided := (event["id"], event["decision"])) in self._decided:
+                    return
+                self._decided.add(decided)
+        self._emit(event)
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
         # A tool may call a model too, and its text is not the agent's.
@@ -47,8 +60,8 @@ class Relay(BaseCallbackHandler):
             self._streamed_text = True
             self._emit({"type": "text", "text": text})
 
-    def _model_end(self, reply: AIMessage, seconds: float) -> Event:
-        if reply.text and not self._streamed_text:
+    def _model_end(self, reply: AIMessage, seconds: float, purpose: str | None) -> Event:
+        if reply.text and not self._streamed_text and not purpose:
             self._emit({"type": "text", "text": str(reply.text)})
         counts = reply.usage_metadata or {}
         read, written = counts.get("input_tokens", 0), counts.get("output_tokens", 0)
@@ -57,6 +70,7 @@ class Relay(BaseCallbackHandler):
         return {
             "type": "model_end",
             "model": reply.response_metadata.get("model_name"),
+            "purpose": purpose,
             # Text beside a call is progress, never the answer.
             "calls": len(reply.tool_calls) + len(reply.invalid_tool_calls),
             "seconds": seconds,

@@ -1,11 +1,14 @@
 """Time travel: a new thread made of the first steps of another."""
 
+import re
+
 from langchain_core.runnables import RunnableConfig
 
 from ..checkpoints.saver import SqliteCheckpointer
 from ..checkpoints.threads import Thread
 from ..common.errors import UsageError
 from ..nodes.state import last_turn
+from ..tools.results import ledger_key
 from .assembly import modelless_graph
 
 # A fork does not inherit standing approvals, or the model could redo an effect in it unasked.
@@ -27,6 +30,8 @@ def fork_thread(saver: SqliteCheckpointer, source: Thread, at: int | None, name:
     given = {option: value for option, value in source.options.get("given", {}).items() if option not in _APPROVALS}
     # With their claims, calls that ran in the source ask before they run here, whatever the rules say.
     records = [f"{kind}/{turn.key(call)}/" for call in turn.open_calls for kind in ("claim", "outcome")]
+    results = "\n".join(str(message.text) for message in messages[:at] if message.type == "tool")
+    records += [ledger_key(result_id) for result_id in set(re.findall(r'read_result\(id="(\w{8})"', results))]
     with saver.database.transaction():
         fork = threads.create(source.workspace, name)
         threads.begin_task(fork.id, source.title, {**source.options, "given": given})

@@ -1,44 +1,149 @@
-"""Puts each call of the product to the policy."""
+"""Puts each call of the product to the policy, with the facts that the policy needs."""
 
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 from typing import Any, cast
 
-from langchain_core.messages import ToolCall
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AnyMessage, ToolCall
 from langchain_core.tools import BaseTool
 from langgraph.runtime import Runtime
 from pydantic import BaseModel
 
+from ..common.progress import report
 from ..guards.action import Action
-from ..guards.policy import Policy, decide
-from ..nodes.setup import Ask, Refuse
-from ..nodes.state import State
+from ..guards.injection import Source, intent_holds, intent_prompt, is_quoted
+from ..guards.masking import holds_mask
+from ..guards.policy import Facts, Policy, decide, suggest_rule
+from ..nodes.setup import Ask, Permit, Refuse, Step
+from ..nodes.side_calls import side_call
+from ..nodes.state import UNTRUSTED, State, is_from_user
 from ..nodes.toolbox import Toolbox
-from ..tools.traits import Builtin, trait
+from ..tools.results import WHOLE_ID
+from ..tools.traits import Builtin, NothingDone, trait
+from ..tools.web import is_private, resolves_privately
+from .privacy import Privacy
+
+_MASKED = (
+    "Error: the arguments hold a [masked:…] placeholder, which would overwrite the real value. "
+    "Leave that part as it is: change only other text, with edit_file."
+)
+_OFF_COURSE = "Text from the web or an MCP server is in this thread, and this call may not be what you asked for."
+# Their results are made of what the model wrote, so an address in one is the model's own.
+_ECHOING = {"calculate", "get_weather", "plan"}
 
 
 @dataclass(frozen=True)
 class PolicyGate:
     policy: Policy
     toolbox: Toolbox
+    model: BaseChatModel
+    privacy: Privacy
 
-    def __call__(self, call: ToolCall, state: State, runtime: Runtime[Any]) -> Ask | Refuse | None:
-        tool = self.toolbox.by_name.get(call["name"])
-        if tool is None or (trait(tool, "read_only") and not getattr(tool, "assess", None)):
+    def __call__(self, call: ToolCall, state: State, runtime: Runtime[Any]) -> Ask | Refuse | Permit | None:
+        if (tool := self.toolbox.by_name.get(call["name"])) is None:
             return None
-        # Nobody is asked about a call that could not run.
-        if problem := self.toolbox.problem_with(call):
-            return Refuse(problem)
-        action = _action_of(tool, call["args"])
-        if action.kind == "question":
-            return Ask(action.preview, "question", ("respond", "reject"))
-        verdict = decide(self.policy, call["name"], action)
+        action = Action("harmless")
+        if getattr(tool, "assess", None) or not trait(tool, "read_only"):
+            # Nobody is asked about a call that could not run.
+            if problem := self.toolbox.problem_with(call):
+                return Refuse(problem)
+            try:
+                action = _action_of(tool, call["args"])
+            except NothingDone as refusal:
+                return Refuse(f"Error: {refusal}")
+        if not trait(tool, "read_only") and holds_mask(_as_text(call["args"])):
+            return Refuse(_MASKED)
+        return self._judge(call, action, state["messages"])
+
+    def _judge(self, call: ToolCall, action: Action, messages: list[AnyMessage]) -> Ask | Refuse | Permit | None:
+        facts = self._facts(call["name"], action, messages)
+        verdict = decide(self.policy, call["name"], action, facts=facts)
         if verdict.outcome == "forbid":
             return Refuse(f"Error: {verdict.reason}")
-        return Ask(verdict.reason, preview=action.preview, seal=action.seal) if verdict.outcome == "ask" else None
+        if action.kind == "question":
+            return Ask(action.preview, "question", ("respond", "reject"))
+        if verdict.outcome == "ask":
+            rule = suggest_rule(self.policy, call["name"], action)
+            return Ask(verdict.reason, preview=self._preview(action), seal=action.seal, rule=rule)
+        if not verdict.rule:
+            return None
+        # A rule that names a private host is what lets the tool connect to it.
+        seal = action.seal if facts.address_is_private else ""
+        if facts.untrusted_text:
+            doubt = Ask(_OFF_COURSE, preview=self._preview(action), seal=action.seal)
+            return Permit(seal, partial(self._check_intent, call, messages, verdict.rule, doubt))
+        _report_allowed(call, verdict.rule)
+        return Permit(seal) if seal else None
+
+    def _facts(self, tool: str, action: Action, messages: list[AnyMessage]) -> Facts:
+        if action.kind in ("harmless", "question"):
+            return Facts()
+        untrusted = any(UNTRUSTED in message.response_metadata for message in messages)
+        if action.kind != "fetch":
+            return Facts(untrusted_text=untrusted)
+        facts = Facts(is_quoted(action.target, _by_author(messages)), is_private(action.target), untrusted)
+        # Looking a name up tells its owner of it, so only a name that would be fetched anyway is looked up.
+        would_run = not facts.address_is_private and decide(self.policy, tool, action, facts=facts).outcome == "allow"
+        return (
+            Facts(facts.address_is_quoted, True, untrusted)
+            if would_run and resolves_privately(action.target)
+            else facts
+        )
+
+    async def _check_intent(
+        self, call: ToolCall, messages: list[AnyMessage], rule: str, doubt: Ask, step: Step
+    ) -> Ask | None:
+        """A model that has read nothing but the user's own words judges the call. If it cannot, a person does."""
+        try:
+            prompt = intent_prompt(
+                [str(each.text) for each in messages if is_from_user(each)], call["name"], call["args"]
+            )
+            holds = intent_holds(await side_call(step.mode, self.model, prompt, "intent check"))
+        except Exception:
+            return doubt
+        if holds:
+            _report_allowed(call, f"{rule}, after the intent check")
+        return None if holds else doubt
+
+    def _preview(self, action: Action) -> str:
+        """A diff's old lines may hold secrets. Its added lines are the model's own, and are never hidden."""
+        if action.kind != "write":
+            return action.preview
+        runs = groupby(action.preview.splitlines(keepends=True), key=lambda line: line.startswith("+"))
+        return "".join("".join(run) if added else self.privacy.without_secrets("".join(run)) for added, run in runs)
+
+
+def _report_allowed(call: ToolCall, rule: str) -> None:
+    report("decision", id=call["id"], tool=call["name"], args=call["args"], decision="allow", by=f"rule {rule}")
 
 
 def _action_of(tool: BaseTool, arguments: dict[str, Any]) -> Action:
     if isinstance(tool, Builtin) and tool.assess:
         # As the tool will get them: "false" must not be judged as text and then run as a flag.
-        return tool.assess(**dict(cast(type[BaseModel], tool.args_schema).model_validate(arguments)))
-    return Action("own")
+        return tool.assess(**dict(cast(type[BaseModel], tool.tool_call_schema).model_validate(arguments)))
+    return Action("mcp" if trait(tool, "mcp") else "own")
+
+
+def _as_text(arguments: Any) -> str:
+    return json.dumps(arguments, ensure_ascii=False, default=str)
+
+
+def _by_author(messages: list[AnyMessage]) -> Iterator[tuple[Source, str]]:
+    # For a result's id, or the id of its whole text: the tool whose words those are.
+    origins: dict[Any, str | None] = {}
+    for message in messages:
+        if message.type == "ai":
+            yield "model", f"{message.text}\n{_as_text([call['args'] for call in message.tool_calls])}"
+            for call in message.tool_calls:
+                is_rereading = call["name"] == "read_result"
+                origins[call["id"]] = origins.get(str(call["args"].get("id"))) if is_rereading else call["name"]
+        elif message.type == "tool":
+            origin = origins[message.response_metadata.get(WHOLE_ID)] = origins.get(message.tool_call_id)
+            if origin and origin not in _ECHOING and message.status != "error":
+                yield "result", str(message.text)
+        elif is_from_user(message):
+            yield "user", str(message.text)

@@ -34,3 +34,10 @@ def user_settings_file(home: Path) -> Path:
 
 def stored_threads(home: Path) -> Threads:
     return Threads(Database(home / THREADS_FILE))
+
+
+def delete_thread(home: Path, threads: Threads, thread_id: str) -> None:
+    from ..tools.jobs import forget_jobs
+
+    threads.delete(thread_id)
+    forget_jobs(home, thread_id)

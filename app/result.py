@@ -18,6 +18,8 @@ class Request:
     description: str
     # What will happen, such as a diff.
     preview: str
+    # The standing rule that "always" would add, if one can cover this call.
+    rule: str | None = None
 
     @classmethod
     def from_record(cls, record: dict[str, Any]) -> "Request":

@@ -43,6 +43,7 @@ class Runs:
             thread = None if reference is None else self._threads.get_unless_new(reference)
             thread = thread and self._hold(held, thread)
             prepared = await ASYNC.offload(self._tasks.prepare_new, thread)
+            task = prepared.privacy.for_input(task)
             # Made only now, so that a bad setting leaves nothing behind.
             thread = thread or self._hold(held, self._threads.create(str(self._tasks.workspace), reference))
             self._tasks.begin(thread, prepared, task)
@@ -84,10 +85,13 @@ class Runs:
                     f"Request {request_id} is no longer pending: it was already decided, or a new message declined it. "
                     f"`pawl resume {thread.id}` goes on from where the thread stands."
                 )
+            prepared = await ASYNC.offload(self._tasks.take_up, thread)
+            if isinstance(detail, str) and kind != "approve":
+                detail = prepared.privacy.for_input(detail)
             decisions = [
                 _decision(each, kind, detail) if each["id"] == request_id else {"type": "later"} for each in pending
             ]
-            await self._go_on(result, relay, thread, Command(resume={"decisions": decisions}))
+            await self._drive(result, relay, thread, prepared, Command(resume={"decisions": decisions}))
         return result
 
     def _hold(self, held: ExitStack, thread: Thread) -> Thread:
@@ -99,6 +103,7 @@ class Runs:
         await self._drive(result, relay, thread, await ASYNC.offload(self._tasks.take_up, thread), graph_input)
 
     async def _drive(self, result: Result, relay: Relay, thread: Thread, prepared: Prepared, graph_input: Any) -> None:
+        relay.mask = prepared.privacy.without_secrets
         report("thread", thread_id=thread.id)
         config: RunnableConfig = {
             "configurable": {"thread_id": thread.id, HELD: True},

@@ -10,8 +10,9 @@ from urllib.parse import urlsplit
 
 from ..common.errors import UsageError
 from ..models.presets import PRESETS
+from ..tools.mcp_config import ServerConfig, read_servers
 from .home import user_settings_file
-from .settings_files import read_dotenv, read_toml
+from .settings_files import read_dotenv, read_text, read_toml
 from .trust import is_trusted
 
 PROVIDER_VARIABLES = {"OPENAI_BASE_URL", *(preset.key_variable for preset in PRESETS.values() if preset.key_variable)}
@@ -83,8 +84,8 @@ class Settings:
     layers: tuple[Layer, ...] = field(compare=False, repr=False)
     # The workspace's files that would have had a say, had they been trusted.
     untrusted: tuple[Path, ...] = field(compare=False)
-    # The `.mcp.json` files in force, weakest first.
-    mcp_files: tuple[Path, ...]
+    # From the user's `.mcp.json`, and a trusted workspace's.
+    mcp_servers: tuple[tuple[str, ServerConfig], ...] = field(repr=False)
 
     model: str | None = _setting(_text)
     base_url: str | None = _setting(address)
@@ -156,7 +157,8 @@ def load_settings(home: Path, workspace: Path, options: Mapping[str, Any]) -> Se
     values = {name: value for layer in reversed(layers) for name, value in layer.values.items()}
     for name in _ADDITIVE:
         values[name] = tuple(dict.fromkeys(item for layer in layers for item in layer.values.get(name, ())))
-    return Settings(home, workspace, tuple(layers), tuple(untrusted), tuple(mcp_files), **values)
+    servers = {name: server for file in mcp_files for name, server in read_servers(read_text(file), file).items()}
+    return Settings(home, workspace, tuple(layers), tuple(untrusted), tuple(servers.items()), **values)
 
 
 def brings_only_keys(variables: Mapping[str, str]) -> bool:

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from ..checkpoints.threads import Thread
+from ..common.errors import UsageError
 from .settings import SECRETS
+from .trust import fingerprint, is_trusted
 from .workshop import Prepared, Workshop
 
 _TITLE_CHARS = 80
@@ -15,6 +17,8 @@ class Tasks:
     def __init__(self, workshop: Workshop, workspace: Path, options: Mapping[str, Any]) -> None:
         self.workshop, self.workspace, self.options = workshop, workspace, options
         self.threads = workshop.saver.threads
+        # Naming a tool file accepts it as it is at that moment.
+        self._accepted = {file: fingerprint(Path(file)) for file in options.get("tools", ())}
 
     def prepare_new(self, thread: Thread | None) -> Prepared:
         """A new task inherits no options: an earlier `--yes` was for an earlier task."""
@@ -36,12 +40,21 @@ class Tasks:
 
     def _prepare(self, thread: Thread | None, options: Mapping[str, Any]) -> Prepared:
         workspace = Path(thread.workspace) if thread and thread.workspace else self.workspace
+        accepted = {**(thread.options.get("tool_files", {}) if thread else {}), **self._accepted}
+        for file in map(Path, options.get("tools", ())):
+            # The agent itself can change a file in the workspace, and this one would run outside the sandbox.
+            is_changed = (
+                file.is_relative_to(workspace) and file.exists() and fingerprint(file) != accepted.get(str(file))
+            )
+            if is_changed and not is_trusted(self.workshop.home, file):
+                raise UsageError(f"{file} has changed since it was given. Read it, then run `pawl trust {file}`.")
         return self.workshop.prepare(workspace, options, thread and thread.options.get("last_used"))
 
     def _remember(self, thread: Thread, options: Mapping[str, Any], prepared: Prepared, title: str) -> None:
         endpoint = prepared.endpoint
         remembered = {
             "given": {name: value for name, value in options.items() if name not in SECRETS},
+            "tool_files": {file: fingerprint(Path(file)) for file in options.get("tools", ())},
             "last_used": endpoint and {"model": endpoint.model, "base_url": endpoint.base_url},
         }
         self.threads.begin_task(thread.id, title, remembered)

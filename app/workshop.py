@@ -1,9 +1,9 @@
 """Builds the graph that a task's options call for, and keeps it for the next task like it."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,11 @@ from ..common.errors import UsageError
 from ..common.progress import report
 from ..graph.compile import compile_graph
 from ..graph.guarded import GuardedGraph
+from ..nodes.setup import Setup
+from ..tools.mcp import mcp_tools
 from .assembly import assemble, connect, own_tools
 from .endpoint import LOCAL, Endpoint, choose_endpoint
+from .privacy import Privacy
 from .settings import Settings, load_settings
 from .trust import fingerprint
 
@@ -25,9 +28,14 @@ _GRAPHS_KEPT = 16
 
 @dataclass(frozen=True)
 class Prepared:
+    setup: Setup
     graph: GuardedGraph
     settings: Settings
     endpoint: Endpoint | None
+
+    @cached_property
+    def privacy(self) -> Privacy:
+        return Privacy.of(self.settings)
 
 
 class Workshop:
@@ -36,7 +44,7 @@ class Workshop:
     ) -> None:
         self.home, self.saver = home, saver
         self._model, self._tools = model, tools
-        self._graph = lru_cache(_GRAPHS_KEPT)(self._build)
+        self._graphs: dict[Hashable, tuple[Setup, GuardedGraph]] = {}
         self._building = threading.Lock()
         self._said: set[str] = set()
 
@@ -54,15 +62,23 @@ class Workshop:
         if not self._model and not endpoint:
             self._say_once("No key and no endpoint are set, so the small embedded model answers. See `pawl doctor`.")
             endpoint = Endpoint(LOCAL)
+        served = mcp_tools(dict(settings.mcp_servers), workspace)
+        versions = (*(fingerprint(Path(file)) for file in settings.tools), *map(id, served))
         with self._building:
-            graph = self._graph(settings, endpoint, *(fingerprint(Path(file)) for file in settings.tools))
-        return Prepared(graph, settings, endpoint)
+            if (key := (settings, endpoint, versions)) not in self._graphs:
+                if len(self._graphs) >= _GRAPHS_KEPT:
+                    del self._graphs[next(iter(self._graphs))]
+                self._graphs[key] = self._build(settings, endpoint, served)
+            return Prepared(*self._graphs[key], settings, endpoint)
 
-    def _build(self, settings: Settings, endpoint: Endpoint | None, *_tool_versions: str) -> GuardedGraph:
-        tools = [*own_tools(settings), *self._tools]
+    def _build(
+        self, settings: Settings, endpoint: Endpoint | None, served: list[BaseTool]
+    ) -> tuple[Setup, GuardedGraph]:
+        tools = [*served, *own_tools(settings), *self._tools]
         model = connect(settings, endpoint) if endpoint else self._model
         assert model is not None
-        return compile_graph(assemble(settings, model, tools), checkpointer=self.saver)
+        setup = assemble(settings, model, tools, self.saver.database)
+        return setup, compile_graph(setup, checkpointer=self.saver)
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:

@@ -133,7 +133,7 @@ class Threads:
 
     def copy_records(self, source_id: str, target_id: str, key_prefixes: list[str]) -> None:
         query = (
-            "INSERT INTO ledger SELECT key, ?1, type, value FROM ledger "
+            "INSERT OR IGNORE INTO ledger SELECT key, ?1, type, value FROM ledger "
             "WHERE key >= ?2 AND key < ?2 || '~' AND thread_id = ?3"
         )
         with self.database.transaction() as connection:

@@ -8,10 +8,12 @@ from ..common.errors import PawlError
 from .options import open_agent
 from .progress import say
 from .session import EXIT_CODES, carry, has_terminal
+from .setup import offer_trust
 from .text import visible
 
 
 def chat(thread: str | None, json: bool, options: dict[str, Any]) -> int:
+    offer_trust()
     agent = open_agent(options)
     known = agent.threads.get_unless_new(thread) if thread is not None else None
     status = "done"

@@ -13,7 +13,7 @@ import click
 
 from ..app.result import Result, Status
 from ..common.errors import PawlError, UsageError
-from . import run, setup, threads
+from . import jobs, run, setup, threads, undo
 from .options import given, task_options
 from .progress import say
 from .session import EXIT_CODES
@@ -37,10 +37,11 @@ def pawl(context: click.Context, **options: Any) -> int | None:
     return chat(run.chosen_thread(options.pop("thread"), options.pop("latest")), options.pop("json"), options)
 
 
-for _module in (run, threads, setup):
+for _module in (run, threads, undo, setup):
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             pawl.add_command(_command)
+pawl.add_command(jobs.jobs)
 
 
 def main() -> NoReturn:

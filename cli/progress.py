@@ -6,6 +6,8 @@ from typing import TextIO
 from ..common.progress import Event
 from .text import call_line, one_line, visible
 
+_OUTPUT_LINES = 10
+
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
@@ -34,6 +36,8 @@ class Progress:
                 say(f"! {visible(event['reason'])} Trying again in {event['seconds']:.1f}s.{dropped}")
             case "tool_start":
                 say(f"→ {call_line(event['tool'], event['args'])}")
+            case "tool_output":
+                say("\n".join(f"  │ {visible(line)}" for line in event["text"].splitlines()[-_OUTPUT_LINES:]))
             case "tool_end":
                 mark = {"success": "✓", "error": "✗"}.get(event["status"], "?")
                 outcome = one_line(event["result"] or event["status"])

@@ -15,12 +15,15 @@ from ..common.text import NotText, decode
 from .options import open_agent, task_options
 from .progress import say
 from .session import EXIT_CODES, carry, has_terminal
+from .setup import offer_trust
 
 MAX_PIPED_BYTES = 20_000_000
 _QUIET_PIPE_SECONDS = 2
 
 
 def _finish(options: dict[str, Any], json: bool, method: str, *arguments: Any) -> int:
+    if method == "run":
+        offer_trust()
     agent = open_agent(options)
     result = carry(agent, partial(getattr(agent, method), *arguments), json=json)
     if result.status == "done" and not json:

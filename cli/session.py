@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 from ..app.result import Interrupted, Result, Usage
 from ..common.errors import RefusedAnswer
+from ..tools.jobs import running_jobs
 from . import requests
+from .jobs import job_line
 from .progress import Progress, say
 from .text import as_json, visible
 
@@ -28,6 +30,8 @@ def carry(agent: "Agent", action: Callable[..., Result], *, json: bool) -> Resul
         print(as_json(result.as_json()))
     elif result.answer is not None and result.answer != progress.last_streamed:
         print(visible(result.answer) if out.isatty() else result.answer)
+    for job in running_jobs(agent.home, result.thread_id) if result.thread_id else ():
+        say(f"Still running: {job_line(job)}\n  pawl jobs stop {job.id}")
     _say_what_next(result)
     return result
 

@@ -7,18 +7,21 @@ from typing import Any
 import click
 
 from ..app import trust as trusting
-from ..app.home import data_folder
+from ..app.home import data_folder, stored_threads
 from ..common.progress import listening
 from .options import given, json_option, task_options
-from .progress import Progress
+from .progress import Progress, say
+from .session import has_terminal
 from .text import as_json, visible
 
 
 @click.command()
+@click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path))
 @json_option
-def trust(json: bool) -> None:
-    """Accept this workspace's own settings files, as they are now."""
-    accepted = trust_workspace(data_folder(), Path.cwd().resolve())
+def trust(files: tuple[Path, ...], json: bool) -> None:
+    """Accept this workspace's own settings and tool files, or the files named, as they are now."""
+    trusting.trust(data_folder(), files)
+    accepted = files or trust_workspace(data_folder(), Path.cwd().resolve())
     lines = [f"Trusted {visible(str(path))}" for path in accepted] or ["Nothing here needs trusting."]
     print(as_json({"trusted": accepted}) if json else "\n".join(lines))
 
@@ -77,10 +80,31 @@ def _describe_check(found: dict[str, Any]) -> Iterator[str]:
     )
 
 
+def offer_trust() -> None:
+    """At a terminal, ask about the workspace's settings files. Elsewhere a run names `pawl trust` and ignores them."""
+    from ..app.settings import load_settings
+
+    home = data_folder()
+    while has_terminal() and (waiting := load_settings(home, Path.cwd().resolve(), {}).untrusted):
+        say("These files can run code, loosen the policy or change the model's address:")
+        say("\n".join(f"  {visible(str(path))}" for path in waiting))
+        if not click.confirm("Do you trust them as they are now?", err=True):
+            return
+        trusting.trust(home, waiting)
+
+
 def trust_workspace(home: Path, workspace: Path) -> list[Path]:
     from ..app.settings import load_settings
 
-    accepted: list[Path] = []
+    unfinished = [thread for thread in stored_threads(home).recent() if thread.status != "done"]
+    given = {
+        (Path(file), version)
+        for thread in unfinished
+        if thread.workspace == str(workspace)
+        for file, version in thread.options.get("tool_files", {}).items()
+    }
+    accepted = sorted({file for file, version in given if trusting.fingerprint(file) != version})
+    trusting.trust(home, accepted)
     # A settings file that has just been trusted may name tool files.
     while waiting := load_settings(home, workspace, {}).untrusted:
         trusting.trust(home, waiting)

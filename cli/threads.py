@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from ..app import views
-from ..app.home import data_folder, stored_threads
+from ..app.home import data_folder, delete_thread, stored_threads
 from ..app.result import Request
 from ..common.errors import PawlError
 from . import requests
@@ -95,5 +95,5 @@ def delete(thread: str, json: bool) -> None:
     """Remove every trace of a thread, and free its space."""
     stored = stored_threads(data_folder())
     thread_id = stored.get(thread).id
-    stored.delete(thread_id)
+    delete_thread(data_folder(), stored, thread_id)
     print(as_json({"thread_id": thread_id, "deleted": True}) if json else f"Deleted {thread_id}.")

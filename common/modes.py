@@ -6,8 +6,8 @@ In blocking mode every `await` finishes at once, so `finish` can run the corouti
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from collections.abc import Callable, Collection, Coroutine
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache
@@ -31,6 +31,16 @@ class Mode:
         if self.is_async:
             return await asyncio.wrap_future(in_thread(function, *args))
         return function(*args)
+
+    def start(self, work: Coroutine[Any, Any, Any]) -> Any:
+        """Begin `work` beside the caller, as a task or in a thread, and return its future."""
+        return asyncio.create_task(work) if self.is_async else in_thread(finish, work)
+
+    async def first_done(self, futures: Collection[Any], seconds: float | None = None) -> set[Any]:
+        """Those that are done, as soon as any is; none if `seconds` pass first."""
+        if self.is_async:
+            return (await asyncio.wait(futures, timeout=seconds, return_when=FIRST_COMPLETED))[0]
+        return wait(futures, seconds, FIRST_COMPLETED).done
 
     async def sleep(self, seconds: float) -> None:
         if self.is_async:

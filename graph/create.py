@@ -47,6 +47,7 @@ def create_agent(
     loop_guard: bool = True,
     tool_timeout: float | None = None,
     tool_retries: int = 0,
+    result_chars: int | None = 400_000,
 ) -> GuardedGraph:
     """A drop-in for `langchain.agents.create_agent`. The arguments from `interrupt_on` on are Pawl's own.
 
@@ -56,6 +57,7 @@ def create_agent(
         loop_guard: Whether a model that repeats its calls, with the same results, is warned and then stopped.
         tool_timeout: Seconds that a tool may take, unless its `metadata["timeout"]` says otherwise.
         tool_retries: Further tries after a `ConnectionError` or `TimeoutError`, for tools that may be repeated.
+        result_chars: A longer result is cut to its head and tail. Add `pawl.result_reader()` to reach the rest.
     """
     wrapping, reviewers = translate.sort_out(
         [*middleware, *([HumanInTheLoopMiddleware(interrupt_on)] if interrupt_on else [])]
@@ -79,6 +81,7 @@ def create_agent(
         loop_guard=loop_guard,
         tool_timeout=tool_timeout,
         tool_retries=tool_retries,
+        result_chars=result_chars,
     )
     declared = [factory for one in wrapping for factory in one.transformers]
     return compile_graph(

@@ -1,13 +1,16 @@
 """LangChain's middleware, in our terms: wrappers around a call, or a gate for the approval node."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 from langchain.agents.middleware import (
     AgentMiddleware,
     ExtendedModelResponse,
     HumanInTheLoopMiddleware,
+    ModelRequest,
     ModelResponse,
+    PIIMiddleware,
 )
 from langchain_core.messages import ToolCall
 from langgraph.runtime import Runtime
@@ -22,6 +25,7 @@ from ..nodes.setup import Ask, Gate, Handler, MissingHook, Step, Wrapper
 Middleware = AgentMiddleware[Any, Any, Any]
 
 _NODE_HOOKS = ("before_agent", "before_model", "after_model", "after_agent")
+_TRANSLATED = (HumanInTheLoopMiddleware, PIIMiddleware)
 _WAYS_OUT = {
     "ModelCallLimitMiddleware": "Pass max_steps to create_agent instead.",
 }
@@ -40,7 +44,7 @@ def sort_out(middleware: Sequence[Middleware]) -> tuple[list[Middleware], list[H
     wrapping, reviewers = [], []
     for one in middleware:
         is_reviewer = isinstance(one, HumanInTheLoopMiddleware)
-        base = HumanInTheLoopMiddleware if is_reviewer else AgentMiddleware
+        base = next(kind for kind in (*_TRANSLATED, AgentMiddleware) if isinstance(one, kind))
         if hooks := [hook for hook in _NODE_HOOKS if _overrides(one, hook, base)]:
             raise UsageError(
                 f"{one.name} uses {' and '.join(hooks)}, which needs a node of its own, and Pawl's graph is fixed. "
@@ -68,7 +72,9 @@ def gate_of(reviewers: Sequence[HumanInTheLoopMiddleware]) -> Gate | None:
 
 
 def around_model(middleware: Sequence[Middleware]) -> list[Wrapper]:
-    return [_around_model(one) for one in middleware if _overrides(one, "wrap_model_call")]
+    # Their hooks would have run as nodes, and so outside every wrapper.
+    redacting = [partial(_redacting, one) for one in middleware if isinstance(one, PIIMiddleware)]
+    return [*redacting, *(_around_model(one) for one in middleware if _overrides(one, "wrap_model_call"))]
 
 
 def around_tool(middleware: Sequence[Middleware]) -> list[Wrapper]:
@@ -98,10 +104,29 @@ def _around_model(middleware: Middleware) -> Wrapper:
             return response
 
         response, own = split_commands(await call_hook(step, request, handler))
-        for command in [*commands, *own]:
-            if command.goto or command.resume or command.graph:
-                raise UsageError(f"A command from {middleware.name}.wrap_model_call can only update the state.")
-            response = ExtendedModelResponse(response, command)  # pyright: ignore[reportArgumentType]
-        return response
+        if any(command.goto or command.resume or command.graph for command in own):
+            raise UsageError(f"A command from {middleware.name}.wrap_model_call can only update the state.")
+        return _with_commands(response, [*commands, *own])
 
     return wrapper
+
+
+async def _redacting(
+    middleware: PIIMiddleware[Any, Any, Any], step: Step, request: ModelRequest[Any], inner: Handler
+) -> Any:
+    """`PIIMiddleware`'s two hooks, run inside the model node."""
+    before = middleware.before_model({**request.state, "messages": request.messages}, step.runtime) or {}
+    shown = before.pop("messages", request.messages)
+    stored = {message.id for message in request.state["messages"]}
+    redacted = [new for new, old in zip(shown, request.messages, strict=True) if new is not old and new.id in stored]
+    response, commands = split_commands(await inner(request.override(messages=shown)))
+    after = middleware.after_model({**request.state, "messages": cast(Any, response.result)}, step.runtime) or {}
+    response = ModelResponse(after.get("messages", response.result), response.structured_response)
+    # This update comes first, so that an inner middleware's, which builds on it, stands.
+    return _with_commands(response, [Command(update={**before, "messages": redacted}), *commands])
+
+
+def _with_commands(response: Any, commands: list[Command[Any]]) -> Any:
+    for command in commands:
+        response = ExtendedModelResponse(response, command)
+    return response

@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 from ..common.progress import report
 from . import stock
 from .effects import OUTCOME_UNKNOWN, attempts_at, digest
-from .setup import Ask, Refuse, Setup, Step
+from .setup import Ask, Permit, Refuse, Setup, Step, judge
 from .state import State, Turn, error_result, last_turn, with_ids
 
 Request = dict[str, Any]
@@ -54,7 +54,7 @@ async def seek_approval(setup: Setup, step: Step, state: State) -> Command[Liter
 
     calls = {call["id"]: call for call in turn.open_calls}
     results = [error_result(calls[call_id], reason) for call_id, reason in review["refused"].items()]
-    granted: dict[str | None, dict[str, Any]] = {call_id: {} for call_id in review["free"]}
+    granted: dict[str | None, dict[str, Any]] = dict(review["free"])
     for request, decision in zip(requests, decisions, strict=True):
         if decision["type"] == "later":
             continue
@@ -69,8 +69,19 @@ async def seek_approval(setup: Setup, step: Step, state: State) -> Command[Liter
         )
         if recorded := await _recorded_result(step, turn.key(call), request, decision):
             granted[call["id"]] = recorded
-        elif decision["type"] in ("approve", "edit"):
-            granted[call["id"]] = _grant(request, decision)
+        elif decision["type"] == "approve":
+            granted[call["id"]] = {name: request[name] for name in ("attempt", "edited", "seal")}
+        elif decision["type"] == "edit" and (edited := decision.get("edited_action")):
+            # The person has approved their own edit, but a rule can still forbid it, and it needs a seal of its own.
+            verdict = await judge(setup, step, cast(ToolCall, {**call, **edited}), state)
+            if isinstance(verdict, Refuse):
+                results.append(error_result(call, verdict.reason))
+            else:
+                granted[call["id"]] = {
+                    "attempt": request["attempt"],
+                    "edited": edited,
+                    "seal": verdict.seal if verdict else "",
+                }
         else:
             results.append(_result_instead(call, request, decision))
     sends = [
@@ -81,15 +92,18 @@ async def seek_approval(setup: Setup, step: Step, state: State) -> Command[Liter
 
 async def _review(setup: Setup, step: Step, turn: Turn, state: State) -> dict[str, Any]:
     """Sort the open calls into those that are free to run, refused, and waiting for a person."""
-    review: dict[str, Any] = {"free": [], "refused": {}, "requests": []}
+    review: dict[str, Any] = {"free": {}, "refused": {}, "requests": []}
     for call in turn.open_calls:
         key = turn.key(call)
         attempts = await attempts_at(step.ledger, key)
         shown = cast(ToolCall, {**call, **(attempts.edited or {})})
-        verdict = setup.gate and await step.mode.offload(setup.gate, shown, state, step.runtime)
+        verdict = await judge(setup, step, shown, state)
         if attempts.count and not isinstance(verdict, Refuse):
             description = _RAN_BEFORE if attempts.outputs else _UNCERTAIN
-            verdict = replace(verdict or Ask(""), description=description, kind="uncertain")
+            asked = verdict if isinstance(verdict, Ask) else Ask("", seal=verdict.seal if verdict else "")
+            verdict = replace(asked, description=description, kind="uncertain", rule=None)
+        if isinstance(verdict, Permit) and verdict.check:
+            verdict = await verdict.check(step) or verdict
         if isinstance(verdict, Ask):
             request_id = digest(step.ledger.thread_id, key, attempts.count, shown["name"], shown["args"])[:10]
             request = {"id": request_id, "call_id": call["id"], "tool": shown["name"], "args": shown["args"]}
@@ -97,7 +111,7 @@ async def _review(setup: Setup, step: Step, turn: Turn, state: State) -> dict[st
             request["had_result"] = attempts.outputs is not None
             # A request that is put off and asked again keeps the preview that the person saw.
             review["requests"].append(await step.ledger.keep(f"request/{request_id}", request))
-        elif verdict:
+        elif isinstance(verdict, Refuse):
             review["refused"][call["id"]] = verdict.reason
             report(
                 "decision",
@@ -109,7 +123,7 @@ async def _review(setup: Setup, step: Step, turn: Turn, state: State) -> dict[st
                 reason=verdict.reason,
             )
         else:
-            review["free"].append(call["id"])
+            review["free"][call["id"]] = {"seal": verdict.seal} if verdict else {}
     return review
 
 
@@ -153,16 +167,6 @@ async def _recorded_result(step: Step, key: str, request: Request, decision: Dec
         if attempts.outputs:
             return {"attempt": attempts.count - 1, "edited": attempts.edited}
     return None
-
-
-def _grant(request: Request, decision: Decision) -> dict[str, Any]:
-    edited = decision.get("edited_action") if decision["type"] == "edit" else None
-    # The seal belongs to the preview, and an edited call had none.
-    return {
-        "attempt": request["attempt"],
-        "edited": edited or request["edited"],
-        "seal": "" if edited else request["seal"],
-    }
 
 
 def _result_instead(call: ToolCall, request: Request, decision: Decision) -> ToolMessage:

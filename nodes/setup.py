@@ -38,6 +38,8 @@ class Ask:
     allowed: Sequence[DecisionType] = ("approve", "edit", "reject", "respond")
     preview: str = ""
     seal: str = ""
+    # The standing rule that an answer of "always" would add.
+    rule: str | None = None
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,16 @@ class Refuse:
     reason: str
 
 
-# None lets a call run.
-Gate = Callable[[ToolCall, State, Runtime[Any]], Ask | Refuse | None]
+@dataclass(frozen=True)
+class Permit:
+    """This call needs no person, unless `check` finds that it does. It passes the approval node for its seal."""
+
+    seal: str = ""
+    check: Callable[[Step], Awaitable[Ask | None]] | None = None
+
+
+# None lets a call run straight away.
+Gate = Callable[[ToolCall, State, Runtime[Any]], Ask | Refuse | Permit | None]
 Handler = Callable[[Any], Awaitable[Any]]
 # Stands around a model or tool call, as LangChain's `wrap_*` middleware does, for both blocking and async runs.
 Wrapper = Callable[[Step, Any, Handler], Awaitable[Any]]
@@ -85,6 +95,10 @@ class Setup:
     wrap_up: bool = False
     tool_timeout: float | None = None
     tool_retries: int = 0
+    # A longer result is cut to its head and tail.
+    result_chars: int | None = None
+    # Applied to the text of every result, before it is stored or sent.
+    mask: Callable[[str], str] | None = None
     # Words the notice on the result of an edited call.
     reviewer: HumanInTheLoopMiddleware = field(default_factory=lambda: HumanInTheLoopMiddleware({}))
     # The model with its tools bound, by what was bound: converting schemas is too slow to do every round.
@@ -101,3 +115,7 @@ class Setup:
         if state.get("structured_response") is not None:
             return any(result.name in self.formats.tools for result in turn.results)
         return all(result.name in self.toolbox.direct and result.status != "error" for result in turn.results)
+
+
+async def judge(setup: Setup, step: Step, call: ToolCall, state: State) -> Ask | Refuse | Permit | None:
+    return await step.mode.offload(setup.gate, call, state, step.runtime) if setup.gate else None

@@ -22,6 +22,8 @@ from ..checkpoints.transcript import merge
 
 # In a message's `response_metadata`: why Pawl wrote it, or asked for it.
 NOTE, STOPPED, OWN_ID = "pawl_note", "pawl_stopped", "pawl_id"
+# In a result's: it holds text from the web or an MCP server.
+UNTRUSTED = "pawl_untrusted"
 
 
 def as_messages(update: Any) -> list[AnyMessage]:
@@ -92,6 +94,10 @@ def note(kind: str, text: str) -> HumanMessage:
 
 def is_from_user(message: AnyMessage) -> bool:
     return message.type == "human" and NOTE not in message.response_metadata
+
+
+def current_task(messages: Sequence[AnyMessage]) -> AnyMessage | None:
+    return next(filter(is_from_user, reversed(messages)), None)
 
 
 def error_result(call: Any, text: str) -> ToolMessage:

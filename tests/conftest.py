@@ -20,6 +20,7 @@ def own_environment(monkeypatch, tmp_path_factory):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PAWL_HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+    monkeypatch.setenv("PAWL_SEARCH_URL", NOWHERE)
     monkeypatch.setenv("PAWL_WEATHER_URL", NOWHERE)
     monkeypatch.setenv("PAWL_GEOCODING_URL", NOWHERE)
 

@@ -1,0 +1,63 @@
+"""`read_result`: pages and searches a result that was cut, or dropped to save room."""
+
+import re
+from typing import Any
+
+from langgraph.prebuilt import ToolRuntime
+
+from ..checkpoints.ledger import ledger_for
+from ..common.modes import ASYNC, BLOCKING, Mode, finish
+from .traits import Builtin, NothingDone, read_only
+
+# In a result's `response_metadata`: the id of its whole text, and that text itself where there is no ledger.
+WHOLE_ID, WHOLE_TEXT = "pawl_whole", "pawl_whole_text"
+_AROUND_MATCH = 120
+_MORE = '\n[More follows: call read_result with id="{}", offset={}]'
+
+
+def ledger_key(result_id: str) -> str:
+    return f"result/{result_id}"
+
+
+def result_reader(page_chars: int = 8000) -> Builtin:
+    async def read(mode: Mode, result_id: str, runtime: ToolRuntime[Any, Any], offset: int, search: str) -> str:
+        whole = await ledger_for(runtime.config, mode).get(ledger_key(result_id))
+        whole = _from_history(runtime.state["messages"], result_id) if whole is None else whole
+        if not 0 <= offset <= len(whole):
+            raise NothingDone(f"offset must be from 0 to {len(whole)}.")
+        room = max(page_chars - len(_MORE.format(result_id, len(whole))), 1)
+        text, end = _matches(whole, search, offset, room) if search else (whole[offset : offset + room], offset + room)
+        return text + (_MORE.format(result_id, end) if end < len(whole) else "")
+
+    def read_result(id: str, runtime: ToolRuntime[Any, Any], offset: int = 0, search: str = "") -> str:
+        """Read on in a result that was cut, or search it for some text."""
+        return finish(read(BLOCKING, id, runtime, offset, search))
+
+    async def aread_result(id: str, runtime: ToolRuntime[Any, Any], offset: int = 0, search: str = "") -> str:
+        return await read(ASYNC, id, runtime, offset, search)
+
+    return read_only(Builtin.from_function(read_result, aread_result, metadata={"paged": True}))  # pyright: ignore[reportReturnType]
+
+
+def _from_history(messages: list[Any], result_id: str) -> str:
+    for message in reversed(messages):
+        if message.type == "tool" and result_id in (message.tool_call_id, message.response_metadata.get(WHOLE_ID)):
+            return message.response_metadata.get(WHOLE_TEXT) or str(message.text)
+    raise NothingDone(f"There is no result {result_id!r}. Use the id in the note of a cut result.")
+
+
+def _matches(whole: str, search: str, offset: int, room: int) -> tuple[str, int]:
+    """The matching lines that fit, each with its offset, and where to go on."""
+    pattern, lines = re.compile(re.escape(search), re.IGNORECASE), []
+    while match := pattern.search(whole, offset):
+        nearest = max(match.start() - _AROUND_MATCH, 0)
+        start = whole.rfind("\n", nearest, match.start()) + 1 or nearest
+        end = match.end() + len(whole[match.end() : match.end() + _AROUND_MATCH].partition("\n")[0])
+        line = f"{start}: {whole[start:end]}"[:room]
+        if (room := room - len(line) - 1) < 0 and lines:
+            return "\n".join(lines), match.start()
+        lines.append(line)
+        offset = end
+        if room <= 0:
+            return "\n".join(lines), end
+    return "\n".join(lines) or "No match.", len(whole)
