@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .graph.create import create_agent as create_agent
     from .models.chat import ChatModel as ChatModel
     from .models.local import local_model as local_model
+    from .tools.plan import plan as plan
     from .tools.results import result_reader as result_reader
     from .tools.traits import call_key as call_key
     from .tools.traits import read_only as read_only
@@ -30,6 +31,7 @@ _HOMES = {
     "call_key": ".tools.traits",
     "create_agent": ".graph.create",
     "local_model": ".models.local",
+    "plan": ".tools.plan",
     "read_only": ".tools.traits",
     "result_reader": ".tools.results",
     "safe_to_repeat": ".tools.traits",

@@ -100,6 +100,10 @@ class Agent:
         """Make a new thread of the first `at` steps of another, and return its id."""
         return fork_thread(self.saver, self.threads.get(thread), at, name)
 
+    def compact(self, thread: str, *, on_event: Listener | None = None) -> Result:
+        """Shorten what the model sees of a thread now, without waiting for its window to fill."""
+        return _wait(lambda result: self._runs.compact(result, on_event, thread))
+
     def undo(self, thread: str) -> Undone:
         """Put back the files that the thread's last task changed with its file tools."""
         return undo_last_task(self.saver, self.threads.get(thread))

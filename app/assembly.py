@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
@@ -15,11 +15,14 @@ from ..graph.guarded import GuardedGraph
 from ..guards.policy import Policy
 from ..models.chat import ChatModel
 from ..models.local import local_model
+from ..nodes.compaction import Compaction, window_of
 from ..nodes.setup import Handler, Setup, Step
 from ..nodes.toolbox import Toolbox
+from ..nodes.window import text_tokens
 from ..tools.ask import ask_user
 from ..tools.calculate import calculate
 from ..tools.files import file_tools
+from ..tools.plan import plan
 from ..tools.results import result_reader
 from ..tools.shell import shell_tools
 from ..tools.weather import weather_tool
@@ -33,7 +36,6 @@ from .settings import Settings
 from .user_tools import load_tools
 
 TOOL_RETRIES = 2
-_DEFAULT_WINDOW = 32_000
 _LARGEST_PAGE_CHARS = 40_000
 
 
@@ -55,7 +57,7 @@ def own_tools(settings: Settings) -> list[BaseTool]:
 
 
 def assemble(settings: Settings, model: BaseChatModel, own: Sequence[BaseTool], database: Database) -> Setup:
-    window = settings.context_tokens or getattr(model, "window", _DEFAULT_WINDOW)
+    window = settings.context_tokens or window_of(model)
     protected = (settings.home, user_settings_file(settings.home).parent.resolve())
     # The user's tool replaces a built-in one of the same name.
     toolbox = Toolbox([*_builtin_tools(settings, window, protected, database), *own])
@@ -71,6 +73,7 @@ def assemble(settings: Settings, model: BaseChatModel, own: Sequence[BaseTool], 
         around_model=[Briefing(prompt, settings.workspace, window, privacy)],
         around_tool=[_without_own_pauses],
         max_steps=settings.max_steps,
+        compaction=Compaction(model, window, settings.compaction, overhead=text_tokens(prompt)),
         wrap_up=True,
         tool_timeout=settings.tool_timeout,
         tool_retries=TOOL_RETRIES,
@@ -81,7 +84,8 @@ def assemble(settings: Settings, model: BaseChatModel, own: Sequence[BaseTool], 
 
 def modelless_graph(saver: SqliteCheckpointer | None = None) -> GuardedGraph:
     """The same graph, for drawing it and for reading and writing state: none of which needs a model."""
-    return compile_graph(Setup(cast(Any, None), Toolbox()), checkpointer=saver)
+    absent: Any = None
+    return compile_graph(Setup(absent, Toolbox([plan]), compaction=Compaction(absent, 0)), checkpointer=saver)
 
 
 def _builtin_tools(settings: Settings, window: int, protected: Sequence[Path], database: Database) -> list[BaseTool]:
@@ -100,6 +104,7 @@ def _builtin_tools(settings: Settings, window: int, protected: Sequence[Path], d
         ),
         ask_user,
         result_reader(page_chars),
+        plan,
     ]
 
 

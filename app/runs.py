@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.constants import END
 from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
@@ -15,7 +16,8 @@ from ..common.modes import ASYNC
 from ..common.progress import Listener, listening, report
 from ..common.text import well_formed
 from ..graph.guarded import HELD
-from ..nodes.state import STOPPED, note
+from ..nodes.compact import shorten
+from ..nodes.state import NOTE, STOPPED, note
 from .events import Relay
 from .result import Request, Result
 from .tasks import Tasks
@@ -94,6 +96,23 @@ class Runs:
             await self._drive(result, relay, thread, prepared, Command(resume={"decisions": decisions}))
         return result
 
+    async def compact(self, result: Result, listener: Listener | None, reference: str) -> Result:
+        with _running(result, listener) as (held, _):
+            thread = self._hold(held, self._threads.get(reference))
+            if thread.status not in ("done", "limit"):
+                raise UsageError(
+                    f"The thread is in the middle of a task. Finish that first: `pawl resume {thread.id}`."
+                )
+            prepared = await ASYNC.offload(self._tasks.take_up, thread)
+            config: RunnableConfig = {"configurable": {"thread_id": thread.id}}
+            state: Any = (await prepared.graph.aget_state(config)).values
+            if state.get("messages") and prepared.setup.compaction:
+                window = await shorten(prepared.setup.compaction, ASYNC, state, must=True)
+                await prepared.graph.aupdate_state(config, {"window": window, "detour": END}, as_node="model")
+                self._threads.set_status(thread.id, thread.status)
+            result.thread_id, result.status = thread.id, "done"
+        return result
+
     def _hold(self, held: ExitStack, thread: Thread) -> Thread:
         """Lock the thread, and return it as it stands now that nobody else can change it."""
         held.enter_context(hold_thread(self._threads.database.place, thread.id))
@@ -130,7 +149,7 @@ class Runs:
             result.status, result.pending = "waiting", [*map(Request.from_record, self._threads.pending(thread))]
         else:
             result.status = "limit" if STOPPED in messages[-1].response_metadata else "done"
-            result.answer = text_of(messages[-1])
+            result.answer = text_of(next(each for each in reversed(messages) if NOTE not in each.response_metadata))
         return result
 
 

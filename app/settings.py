@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from ..common.errors import UsageError
@@ -28,6 +28,13 @@ def _count(value: Any) -> int:
     if not str(value).strip().replace("_", "").isdecimal() or int(value) < 1:
         raise ValueError("a whole number of at least 1")
     return int(value)
+
+
+def _steps(value: Any) -> int | str:
+    try:
+        return "auto" if str(value).strip().lower() == "auto" else _count(value)
+    except ValueError as error:
+        raise ValueError(f"auto or {error}") from None
 
 
 def _seconds(value: Any) -> float:
@@ -93,7 +100,7 @@ class Settings:
     fallback_model: str | None = _setting(_text)
     context_tokens: int | None = _setting(_count)
     system: str | None = _setting(_text)
-    max_steps: int = _setting(_count, 25)
+    max_steps: int | Literal["auto"] = _setting(_steps, 25)
     tools: tuple[str, ...] = _setting(_texts, ())
     allow: tuple[str, ...] = _setting(_texts, ())
     yes: bool = _setting(_flag, False)
@@ -104,7 +111,7 @@ class Settings:
     pii: str = _setting(_one_of("off", "redact", "block"), "off")
     result_chars: int = _setting(_count, 2000)
     writable: tuple[str, ...] = _setting(_texts, ())
-    compaction: str = _setting(_one_of("summary", "window"), "summary")
+    compaction: Literal["summary", "window"] = _setting(_one_of("summary", "window"), "summary")
     search_service: str | None = _setting(_text)
     search_url: str | None = _setting(address)
     search_api_key: str | None = _setting(_text, secret=True)

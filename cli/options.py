@@ -23,7 +23,7 @@ _TASK_OPTIONS = [
     click.option("--read-only", is_flag=True, help="Forbid every change."),
     click.option("--pii", metavar="redact|block", help="Mask or refuse personal data, in input and results."),
     click.option("--system", metavar="TEXT", help="Replace the system prompt."),
-    click.option("--max-steps", metavar="N", help="Model calls a task (25)."),
+    click.option("--max-steps", metavar="N|auto", help="Model calls a task (25)."),
     json_option,
 ]
 

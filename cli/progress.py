@@ -44,6 +44,14 @@ class Progress:
                 say(f"{mark} {one_line(event['tool'])} {event['seconds']:.1f}s: {outcome}")
             case "decision" if event["decision"] == "forbid":
                 say(f"✗ {call_line(event['tool'], event['args'])}: {one_line(event['reason'], 200)}")
+            case "plan":
+                marks = {"done": "✓", "failed": "✗", "skipped": "-", "running": "…", "waiting": "?", "pending": " "}
+                say(
+                    "Plan: "
+                    + one_line(" ".join(f"[{marks[step['status']]}] {step['id']}" for step in event["steps"]), 400)
+                )
+            case "compacted":
+                say(f"Compacted the thread from about {event['tokens_before']:,} tokens to {event['tokens_after']:,}.")
             case "notice":
                 say(visible(event["text"]))
 

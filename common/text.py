@@ -36,3 +36,14 @@ def decode(data: bytes) -> str:
 def well_formed(text: str) -> str:
     """The text with any lone surrogate replaced: those cannot be stored, sent or printed."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def head_and_tail(text: str, limit: int, way_to_the_rest: str = "") -> str:
+    """About `limit` characters, note included; `{}` in the note is where the cut begins."""
+    if len(text) <= limit:
+        return text
+    note = f"\n[… cut from {len(text):,} characters{way_to_the_rest} …]\n"
+    room = max(limit - len(note) - len(str(limit)), limit // 2, 2)
+    # The tail gets more, since build errors come last.
+    head = room * 2 // 5
+    return text[:head] + note.format(head) + text[head - room :]

@@ -1,9 +1,12 @@
 """From a setup to a runnable graph, with the caller's state schemas merged into ours."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any, NotRequired, Required, cast, get_args, get_origin, get_type_hints
 
 from langchain.agents.middleware.types import OmitFromSchema
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import StateGraph, add_messages
 from typing_extensions import TypedDict
@@ -12,6 +15,7 @@ from ..nodes import stock
 from ..nodes.setup import Setup
 from ..nodes.small import for_small_model
 from ..nodes.state import State
+from ..nodes.window import estimate, text_tokens
 from .guarded import GuardedGraph
 from .loop import draw
 
@@ -28,6 +32,8 @@ def compile_graph(
     **options: Any,
 ) -> GuardedGraph:
     fields = get_type_hints(State, include_extras=True)
+    if not setup.compaction:
+        del fields["window"]
     for schema in state_schemas:
         declared = get_type_hints(schema, include_extras=True)
         # Our history does all that `add_messages` does; any other reducer is the caller's own choice.
@@ -41,10 +47,18 @@ def compile_graph(
     if isinstance(checkpointer, BaseCheckpointSaver):
         own_types = [*state_schemas, getattr(setup.formats.requested, "schema", None)]
         checkpointer = checkpointer.with_allowlist(stock.collect_allowlist(schemas=cast(list[type], own_types)))
-    graph = draw(for_small_model(setup), builder).compile(checkpointer, name=setup.name, **options)
+    graph = draw(_with_overhead(for_small_model(setup)), builder).compile(checkpointer, name=setup.name, **options)
     graph.__class__ = GuardedGraph
     metadata = {"ls_integration": "langchain_create_agent", **({"lc_agent_name": setup.name} if setup.name else {})}
     return cast(GuardedGraph, graph.with_config({"recursion_limit": RECURSION_LIMIT, "metadata": metadata}))
+
+
+def _with_overhead(setup: Setup) -> Setup:
+    if not setup.compaction:
+        return setup
+    tools = json.dumps([convert_to_openai_tool(tool) for tool in setup.toolbox.offered], ensure_ascii=False)
+    overhead = setup.compaction.overhead + text_tokens(tools) + estimate([*filter(None, [setup.system_message])])
+    return replace(setup, compaction=replace(setup.compaction, overhead=overhead))
 
 
 def _marks(hint: Any) -> tuple[Any, ...]:

@@ -1,7 +1,7 @@
 """`create_agent`: LangChain's arguments, Pawl's graph."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware, InterruptOnConfig
 from langchain.chat_models import init_chat_model
@@ -16,6 +16,7 @@ from langgraph.types import Checkpointer
 from ..common.errors import UsageError
 from ..models.presets import split_model
 from ..nodes import stock
+from ..nodes.compaction import Compaction, Strategy, window_of
 from ..nodes.limits import checked_steps
 from ..nodes.setup import Setup
 from ..nodes.structured import Formats
@@ -43,11 +44,13 @@ def create_agent(
     cache: BaseCache[Any] | None = None,
     transformers: Sequence[Any] | None = None,
     interrupt_on: dict[str, bool | InterruptOnConfig] | None = None,
-    max_steps: int | None = None,
+    max_steps: int | Literal["auto"] | None = None,
     loop_guard: bool = True,
     tool_timeout: float | None = None,
     tool_retries: int = 0,
     result_chars: int | None = 400_000,
+    compaction: Strategy | None = None,
+    context_tokens: int | None = None,
 ) -> GuardedGraph:
     """A drop-in for `langchain.agents.create_agent`. The arguments from `interrupt_on` on are Pawl's own.
 
@@ -58,6 +61,8 @@ def create_agent(
         tool_timeout: Seconds that a tool may take, unless its `metadata["timeout"]` says otherwise.
         tool_retries: Further tries after a `ConnectionError` or `TimeoutError`, for tools that may be repeated.
         result_chars: A longer result is cut to its head and tail. Add `pawl.result_reader()` to reach the rest.
+        compaction: How a thread that outgrows the model's window is shortened: "summary" or "window".
+        context_tokens: The size of that window, if the model does not know it.
     """
     wrapping, reviewers = translate.sort_out(
         [*middleware, *([HumanInTheLoopMiddleware(interrupt_on)] if interrupt_on else [])]
@@ -67,8 +72,13 @@ def create_agent(
     # A misspelt name would let the real tool run unasked.
     if not around_tool and (unknown := (interrupt_on or {}).keys() - toolbox.by_name.keys()):
         raise UsageError(f"interrupt_on names {sorted(unknown)}, but the tools are {sorted(toolbox.by_name)}.")
+    if compaction not in (None, "summary", "window"):
+        raise UsageError(f'compaction must be "summary", "window" or None, not {compaction!r}.')
+    model = _chat_model(model) if isinstance(model, str) else model
+    shortening = Compaction(model, context_tokens or window_of(model), compaction) if compaction else None
     setup = Setup(
-        model=_chat_model(model) if isinstance(model, str) else model,
+        model=model,
+        compaction=translate.compaction_of(middleware, model) or shortening,
         toolbox=toolbox,
         system_message=SystemMessage(system_prompt) if isinstance(system_prompt, str) else system_prompt,
         gate=translate.gate_of(reviewers),

@@ -1,9 +1,10 @@
 """The agent: a `while` loop, drawn as a graph so that it can stop between any two steps and go on later.
 
 START → model ─ router ─→ END
-          ↑        ├────→ tools ──────────┐
-          │        └────→ approval → tools┤
-          └───────────────────────────────┘
+          ↑        ├────→ tools, plan ──────────┐
+          │        ├────→ approval → tools, plan┤
+          │        └────→ compact ──────────────┤
+          └─────────────────────────────────────┘
 """
 
 from typing import Any, Literal
@@ -13,7 +14,9 @@ from langgraph.runtime import Runtime
 from langgraph.types import Send
 
 from ..nodes.approval import seek_approval
+from ..nodes.compact import compact
 from ..nodes.model import call_model
+from ..nodes.plan import run_plan
 from ..nodes.setup import Setup
 from ..nodes.state import State, last_turn
 from ..nodes.tools import run_tool
@@ -22,10 +25,10 @@ from .wiring import node, router
 
 def after_model(
     setup: Setup, state: State, runtime: Runtime[Any] | None
-) -> Literal["approval", "model", "__end__"] | list[Send]:
+) -> Literal["approval", "compact", "model", "__end__"] | list[Send]:
     """Calls run, each as a task of its own, unless one needs a person. A reply without calls is the answer."""
     if "detour" in state:
-        return state["detour"]
+        return "compact" if state["detour"] == "overflow" else state["detour"]
     if state.get("jump_to") == "end":
         return "__end__"
     turn = last_turn(state["messages"])
@@ -33,7 +36,7 @@ def after_model(
         # Under `update_state` there is no runtime for the gate to judge by; the approval node will have one.
         if setup.gate and (not runtime or any(setup.gate(call, state, runtime) for call in turn.open_calls)):
             return "approval"
-        return [Send("tools", [call]) for call in turn.open_calls]
+        return [setup.toolbox.send(call) for call in turn.open_calls]
     if setup.is_final(turn, state):
         return "__end__"
     # Its calls were malformed and have their errors already, or only a structured answer will do.
@@ -49,11 +52,17 @@ def after_tools(setup: Setup, state: State, runtime: Runtime[Any] | None) -> Lit
 
 def draw(setup: Setup, graph: StateGraph[Any, Any, Any, Any]) -> StateGraph[Any, Any, Any, Any]:
     graph.add_node("model", node(call_model, setup))
-    graph.add_node("approval", node(seek_approval, setup), destinations=("tools", "model"))
+    graph.add_node("approval", node(seek_approval, setup), destinations=("tools", "plan", "model"))
     graph.add_node("tools", node(run_tool, setup))
+    graph.add_node("plan", node(run_plan, setup))
+    graph.add_node("compact", node(compact, setup))
 
     graph.add_edge(START, "model")
-    graph.add_conditional_edges("model", router(after_model, setup), ["tools", "approval", "model", END])
+    graph.add_conditional_edges(
+        "model", router(after_model, setup), ["tools", "plan", "approval", "compact", "model", END]
+    )
+    graph.add_edge("plan", "model")
+    graph.add_edge("compact", "model")
     if setup.can_end_in_tools:
         graph.add_conditional_edges("tools", router(after_tools, setup), ["model", END])
     else:

@@ -1,6 +1,7 @@
 """LangChain's middleware, in our terms: wrappers around a call, or a gate for the approval node."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
@@ -11,21 +12,28 @@ from langchain.agents.middleware import (
     ModelRequest,
     ModelResponse,
     PIIMiddleware,
+    SummarizationMiddleware,
 )
-from langchain_core.messages import ToolCall
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AnyMessage, HumanMessage, ToolCall
+from langchain_core.runnables import RunnableLambda
+from langgraph.constants import TAG_NOSTREAM
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
 from ..common.errors import UsageError
-from ..common.modes import finish
+from ..common.modes import Mode, finish
 from ..nodes import stock
+from ..nodes.compaction import Compaction, NoSummary, window_of
 from ..nodes.model import split_commands
 from ..nodes.setup import Ask, Gate, Handler, MissingHook, Step, Wrapper
+from ..nodes.state import Window
+from ..nodes.window import visible
 
 Middleware = AgentMiddleware[Any, Any, Any]
 
 _NODE_HOOKS = ("before_agent", "before_model", "after_model", "after_agent")
-_TRANSLATED = (HumanInTheLoopMiddleware, PIIMiddleware)
+_TRANSLATED = (HumanInTheLoopMiddleware, PIIMiddleware, SummarizationMiddleware)
 _WAYS_OUT = {
     "ModelCallLimitMiddleware": "Pass max_steps to create_agent instead.",
 }
@@ -71,6 +79,35 @@ def gate_of(reviewers: Sequence[HumanInTheLoopMiddleware]) -> Gate | None:
     return gate if reviewers else None
 
 
+@dataclass(frozen=True)
+class _StockCompaction(Compaction):
+    """Our compact node, with `SummarizationMiddleware`'s own trigger, cut and summariser."""
+
+    middleware: Any = None
+    drops_results_first = False
+
+    def is_due(self, messages: list[AnyMessage], window: Window) -> bool:
+        shown = visible(messages, window)
+        return stock.should_summarize(self.middleware, shown, self.middleware.token_counter(shown))
+
+    def start_of_recent(self, messages: list[AnyMessage], earliest: int, room: float) -> int:
+        return earliest + stock.summary_cutoff(self.middleware, messages[earliest:])
+
+    async def summarise(self, mode: Mode, earlier: str, messages: Sequence[AnyMessage]) -> str:
+        summariser = RunnableLambda(
+            partial(stock.create_summary, self.middleware), partial(stock.acreate_summary, self.middleware)
+        )
+        record = [*([HumanMessage(earlier)] if earlier else []), *messages]
+        if not (summary := await mode.call(summariser, "invoke", record, {"tags": [TAG_NOSTREAM]})):
+            raise NoSummary("the model gave an empty summary")
+        return summary
+
+
+def compaction_of(middleware: Sequence[Middleware], model: BaseChatModel) -> Compaction | None:
+    summarising = (one for one in middleware if isinstance(one, SummarizationMiddleware))
+    return next((_StockCompaction(model, window_of(model), middleware=one) for one in summarising), None)
+
+
 def around_model(middleware: Sequence[Middleware]) -> list[Wrapper]:
     # Their hooks would have run as nodes, and so outside every wrapper.
     redacting = [partial(_redacting, one) for one in middleware if isinstance(one, PIIMiddleware)]
@@ -112,7 +149,7 @@ def _around_model(middleware: Middleware) -> Wrapper:
 
 
 async def _redacting(
-    middleware: PIIMiddleware[Any, Any, Any], step: Step, request: ModelRequest[Any], inner: Handler
+    middleware: PIIMiddleware[Any, Any], step: Step, request: ModelRequest[Any], inner: Handler
 ) -> Any:
     """`PIIMiddleware`'s two hooks, run inside the model node."""
     before = middleware.before_model({**request.state, "messages": request.messages}, step.runtime) or {}

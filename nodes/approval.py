@@ -1,19 +1,22 @@
 """The approval node: the one place where the graph waits for a person, before any effect of the waiting calls."""
 
-from dataclasses import asdict, replace
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import asdict, dataclass, replace
 from typing import Annotated, Any, Literal, NotRequired, cast
 
 from langchain.agents.middleware.human_in_the_loop import Action
-from langchain_core.messages import ToolCall, ToolMessage
-from langgraph.types import Command, Send, interrupt
+from langchain_core.messages import ToolCall
+from langgraph.types import Command, interrupt
 from pydantic import AfterValidator
 from typing_extensions import TypedDict
 
 from ..common.progress import report
 from . import stock
 from .effects import OUTCOME_UNKNOWN, attempts_at, digest
+from .plan_progress import PlanProgress
 from .setup import Ask, Permit, Refuse, Setup, Step, judge
-from .state import State, Turn, error_result, last_turn, with_ids
+from .state import State, error_result, last_turn, with_ids
+from .tools import Grant
 
 Request = dict[str, Any]
 
@@ -38,12 +41,22 @@ class Answer(TypedDict):
     decisions: list[Decision]
 
 
-async def seek_approval(setup: Setup, step: Step, state: State) -> Command[Literal["tools", "model"]]:
-    turn = last_turn(state["messages"])
+@dataclass(frozen=True)
+class _Waiting:
+    """An open call, or a step that a plan cannot get past."""
+
+    call: ToolCall
+    key: str
+    state: State
+    plan: ToolCall | None = None
+
+
+async def seek_approval(setup: Setup, step: Step, state: State) -> Command[Literal["tools", "plan", "model"]]:
+    waiting = {each.call["id"]: each async for each in _waiting(setup, step, state)}
     # This node runs again from its top when the answer comes. The answer must meet exactly what was asked, even if a
     # file or a rule has changed since, so the first visit's review is the one that counts.
     place = f"pause/{step.runtime.execution_info and step.runtime.execution_info.task_id}"
-    review = await step.ledger.get(place) or await step.ledger.keep(place, await _review(setup, step, turn, state))
+    review = await step.ledger.get(place) or await step.ledger.keep(place, await _review(setup, step, waiting.values()))
     requests: list[Request] = review["requests"]
 
     decisions: list[Decision] = []
@@ -52,79 +65,95 @@ async def seek_approval(setup: Setup, step: Step, state: State) -> Command[Liter
         checked = Annotated[Answer, AfterValidator(lambda answer: _check(setup, requests, answer))]
         decisions = interrupt(_pause(requests), response_schema=cast(type[Answer], checked))["decisions"]
 
-    calls = {call["id"]: call for call in turn.open_calls}
-    results = [error_result(calls[call_id], reason) for call_id, reason in review["refused"].items()]
-    granted: dict[str | None, dict[str, Any]] = dict(review["free"])
+    grants: dict[str | None, Grant] = dict(review["settled"])
     for request, decision in zip(requests, decisions, strict=True):
-        if decision["type"] == "later":
-            continue
-        call = calls[request["call_id"]]
-        report(
-            "decision",
-            id=request["id"],
-            tool=request["tool"],
-            args=request["args"],
-            decision=decision["type"],
-            by="person",
-        )
-        if recorded := await _recorded_result(step, turn.key(call), request, decision):
-            granted[call["id"]] = recorded
-        elif decision["type"] == "approve":
-            granted[call["id"]] = {name: request[name] for name in ("attempt", "edited", "seal")}
-        elif decision["type"] == "edit" and (edited := decision.get("edited_action")):
-            # The person has approved their own edit, but a rule can still forbid it, and it needs a seal of its own.
-            verdict = await judge(setup, step, cast(ToolCall, {**call, **edited}), state)
-            if isinstance(verdict, Refuse):
-                results.append(error_result(call, verdict.reason))
-            else:
-                granted[call["id"]] = {
-                    "attempt": request["attempt"],
-                    "edited": edited,
-                    "seal": verdict.seal if verdict else "",
-                }
-        else:
-            results.append(_result_instead(call, request, decision))
-    sends = [
-        Send("tools", [{**call, "grant": granted[call_id]}]) for call_id, call in calls.items() if call_id in granted
-    ]
-    return Command(update={"messages": with_ids(results)} if results else None, goto=sends or "model")
+        if decision["type"] != "later":
+            named = {name: request[name] for name in ("id", "tool", "args")}
+            report("decision", **named, decision=decision["type"], by="person")
+            grants[request["call_id"]] = await _grant(setup, step, waiting[request["call_id"]], request, decision)
+    return _onward(setup, [(each, grants[call_id]) for call_id, each in waiting.items() if call_id in grants])
 
 
-async def _review(setup: Setup, step: Step, turn: Turn, state: State) -> dict[str, Any]:
-    """Sort the open calls into those that are free to run, refused, and waiting for a person."""
-    review: dict[str, Any] = {"free": {}, "refused": {}, "requests": []}
+async def _waiting(setup: Setup, step: Step, state: State) -> AsyncIterator[_Waiting]:
+    turn = last_turn(state["messages"])
     for call in turn.open_calls:
-        key = turn.key(call)
-        attempts = await attempts_at(step.ledger, key)
-        shown = cast(ToolCall, {**call, **(attempts.edited or {})})
-        verdict = await judge(setup, step, shown, state)
+        plan = await PlanProgress.load(setup, step, turn.key(call), call)
+        if plan and (ready := plan.ready()):
+            for each in ready:
+                yield _Waiting(await plan.call_of(each), plan.key_of(each), plan.seen_in(state), call)
+        else:
+            yield _Waiting(call, turn.key(call), state)
+
+
+async def _review(setup: Setup, step: Step, waiting: Iterable[_Waiting]) -> dict[str, Any]:
+    """Sort the calls into those that the gate settles, one way or the other, and those that need a person."""
+    review: dict[str, Any] = {"settled": {}, "requests": []}
+    for each in waiting:
+        attempts = await attempts_at(step.ledger, each.key)
+        call = cast(ToolCall, {**each.call, **(attempts.edited or {})})
+        verdict = await judge(setup, step, call, each.state)
         if attempts.count and not isinstance(verdict, Refuse):
-            description = _RAN_BEFORE if attempts.outputs else _UNCERTAIN
             asked = verdict if isinstance(verdict, Ask) else Ask("", seal=verdict.seal if verdict else "")
-            verdict = replace(asked, description=description, kind="uncertain", rule=None)
+            verdict = replace(
+                asked, description=_RAN_BEFORE if attempts.outputs else _UNCERTAIN, kind="uncertain", rule=None
+            )
         if isinstance(verdict, Permit) and verdict.check:
             verdict = await verdict.check(step) or verdict
-        if isinstance(verdict, Ask):
-            request_id = digest(step.ledger.thread_id, key, attempts.count, shown["name"], shown["args"])[:10]
-            request = {"id": request_id, "call_id": call["id"], "tool": shown["name"], "args": shown["args"]}
-            request |= {**asdict(verdict), "attempt": attempts.count, "edited": attempts.edited}
-            request["had_result"] = attempts.outputs is not None
-            # A request that is put off and asked again keeps the preview that the person saw.
-            review["requests"].append(await step.ledger.keep(f"request/{request_id}", request))
-        elif isinstance(verdict, Refuse):
-            review["refused"][call["id"]] = verdict.reason
-            report(
-                "decision",
-                id=call["id"],
-                tool=call["name"],
-                args=call["args"],
-                decision="forbid",
-                by="policy",
-                reason=verdict.reason,
-            )
-        else:
-            review["free"][call["id"]] = {"seal": verdict.seal} if verdict else {}
+        if not isinstance(verdict, Ask):
+            review["settled"][call["id"]] = _settled(call, verdict)
+            continue
+        request_id = digest(step.ledger.thread_id, each.key, attempts.count, call["name"], call["args"])[:10]
+        request = {
+            "id": request_id,
+            "call_id": call["id"],
+            "tool": call["name"],
+            "args": call["args"],
+            **asdict(verdict),
+        }
+        request |= {"attempt": attempts.count, "edited": attempts.edited, "had_result": attempts.outputs is not None}
+        # A request that is put off and asked again keeps the preview that the person saw.
+        review["requests"].append(await step.ledger.keep(f"request/{request_id}", request))
     return review
+
+
+def _settled(call: ToolCall, verdict: Ask | Refuse | Permit | None) -> Grant:
+    if not isinstance(verdict, Refuse):
+        return {"seal": verdict.seal} if verdict else {}
+    named = {"id": call["id"], "tool": call["name"], "args": call["args"]}
+    report("decision", **named, decision="forbid", by="policy", reason=verdict.reason)
+    return {"result": error_result(call, verdict.reason)}
+
+
+async def _grant(setup: Setup, step: Step, waiting: _Waiting, request: Request, decision: Decision) -> Grant:
+    call, is_uncertain = waiting.call, request["kind"] == "uncertain"
+    if is_uncertain and (decision["type"] == "reject" or not request["had_result"]):
+        # A result that the person chose to keep, or that has come in since they were asked, is taken up.
+        attempts = await attempts_at(step.ledger, waiting.key)
+        if attempts.outputs:
+            return {"attempt": attempts.count - 1, "edited": attempts.edited}
+    if decision["type"] == "approve":
+        return {name: request[name] for name in ("attempt", "edited", "seal")}
+    if decision["type"] == "edit" and (edited := decision.get("edited_action")):
+        # The person has approved their own edit, but a rule can still forbid it, and it needs a seal of its own.
+        verdict = await judge(setup, step, cast(ToolCall, {**call, **edited}), waiting.state)
+        return {"attempt": request["attempt"], "edited": edited, **_settled(call, verdict)}
+    if decision["type"] == "reject" and is_uncertain:
+        reason = f" The user chose not to run it again: {why}" if (why := decision.get("message")) else ""
+        return {"result": error_result(call, OUTCOME_UNKNOWN + reason)}
+    return {"result": with_ids(stock.answer_message(call, cast(Any, decision)))[0]}
+
+
+def _onward(setup: Setup, granted: list[tuple[_Waiting, Grant]]) -> Command[Any]:
+    results, sends, plans = [], [], {}
+    for each, grant in granted:
+        if each.plan:
+            plans.setdefault(each.plan["id"], (each.plan, {}))[1][each.call["id"]] = grant
+        elif "result" in grant:
+            results.append(grant["result"])
+        else:
+            sends.append(setup.toolbox.send(each.call, grant))
+    sends += [setup.toolbox.send(plan, {"steps": grants}) for plan, grants in plans.values()]
+    return Command(update={"messages": results} if results else None, goto=sends or "model")
 
 
 def _pause(requests: list[Request]) -> dict[str, Any]:
@@ -158,19 +187,3 @@ def _check(setup: Setup, requests: list[Request], answer: Answer) -> Answer:
                     problem.removeprefix("Error: ").removesuffix(" Fix them and call it again.").rstrip(".")
                 )
     return answer
-
-
-async def _recorded_result(step: Step, key: str, request: Request, decision: Decision) -> dict[str, Any] | None:
-    """A grant to take up a result that the person chose to keep, or that has come in since they were asked."""
-    if request["kind"] == "uncertain" and (decision["type"] == "reject" or not request["had_result"]):
-        attempts = await attempts_at(step.ledger, key)
-        if attempts.outputs:
-            return {"attempt": attempts.count - 1, "edited": attempts.edited}
-    return None
-
-
-def _result_instead(call: ToolCall, request: Request, decision: Decision) -> ToolMessage:
-    if decision["type"] == "reject" and request["kind"] == "uncertain":
-        reason = f" The user chose not to run it again: {decision['message']}" if decision.get("message") else ""  # pyright: ignore[reportTypedDictNotRequiredAccess]
-        return error_result(call, OUTCOME_UNKNOWN + reason)
-    return stock.answer_message(call, decision)  # pyright: ignore[reportArgumentType]

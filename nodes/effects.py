@@ -14,8 +14,6 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 from ..checkpoints.ledger import Ledger
-from .setup import Step
-from .state import Turn, error_result
 
 # What a tool gave back: its result message, and any commands.
 Outputs = list[Any]
@@ -24,7 +22,6 @@ OUTCOME_UNKNOWN = (
     "The outcome of this call is unknown: it started, but no result was recorded. "
     "It may or may not have taken effect. Do not call it again unless the user asks."
 )
-_DECLINED = "This call was not run: the user sent a new message instead."
 
 
 @dataclass(frozen=True)
@@ -83,15 +80,13 @@ async def attempts_at(ledger: Ledger, key: str) -> Attempts:
     return attempts
 
 
-async def close_abandoned_calls(step: Step, turn: Turn) -> tuple[list[AnyMessage], list[Command[Any]]]:
-    """Give each call that a new message overtook its true result: recorded, unknown, or never run."""
-    results, commands = [], []
-    for call in turn.open_calls:
-        attempts = await attempts_at(step.ledger, turn.key(call))
-        for output in attempts.outputs or [error_result(call, OUTCOME_UNKNOWN if attempts.count else _DECLINED)]:
-            if not isinstance(output, Command):
-                results.append(output)
-            elif isinstance(output.update, dict) and output.graph is None:
-                results += output.update.get("messages", [])
-                commands.append(Command(update={**output.update, "messages": []}))
-    return results, commands
+def messages_and_updates(outputs: Outputs) -> tuple[list[AnyMessage], list[Command[Any]]]:
+    """For outputs that enter the state by another way than the tools node, where a `goto` has no meaning."""
+    messages, updates = [], []
+    for output in outputs:
+        if not isinstance(output, Command):
+            messages.append(output)
+        elif isinstance(output.update, dict) and output.graph is None:
+            messages += output.update.get("messages", [])
+            updates.append(Command(update={**output.update, "messages": []}))
+    return messages, updates

@@ -6,6 +6,7 @@ from typing import Any
 from uuid import uuid4
 
 from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.runnables import Runnable
 from langgraph.constants import END
@@ -14,9 +15,11 @@ from langgraph.types import Command
 
 from ..common.errors import UsageError
 from ..common.progress import report
+from ..models.errors import ContextOverflow
 from ..models.history import repair, with_unique_call_ids
 from . import limits
-from .effects import close_abandoned_calls
+from . import window as seen
+from .abandoned import close_abandoned_calls
 from .setup import Setup, Step, wrapped
 from .state import OWN_ID, STOPPED, State, add_to_history, error_result, last_turn, note, with_ids
 from .structured import Strategy
@@ -39,8 +42,13 @@ async def call_model(setup: Setup, step: Step, state: State) -> Any:
     if setup.is_final(turn, state):
         return {"detour": END}
 
-    added, commands = await close_abandoned_calls(step, turn)
+    added, commands = await close_abandoned_calls(setup, step, turn)
     messages = add_to_history(state["messages"], [added]) if added else state["messages"]
+    window = seen.in_force(messages, state.get("window"))
+    is_compacted = window.get("end") == len(messages)
+    if setup.compaction and messages and not is_compacted and setup.compaction.is_due(messages, window):
+        return [Command(update={"messages": added, "detour": "compact"}), *commands]
+
     looping = limits.rounds_past_warning(messages) if setup.loop_guard else None
     why_stop = await _reason_to_stop(setup, step, messages, looping)
     notes = [note("limit", _WRAP_UP.format(why=why_stop))] if why_stop else []
@@ -50,14 +58,19 @@ async def call_model(setup: Setup, step: Step, state: State) -> Any:
     request = ModelRequest(
         model=setup.model,
         system_message=setup.system_message,
-        messages=[*messages, *notes],
+        messages=[*seen.visible(messages, window), *notes],
         tools=list(setup.toolbox.offered),
         tool_choice="none" if why_stop else None,
         response_format=setup.formats.requested,
         state=state,  # pyright: ignore[reportArgumentType]
         runtime=step.runtime,
     )
-    response, more = split_commands(await wrapped(step, setup.around_model, partial(_ask, setup, step))(request))
+    try:
+        response, more = split_commands(await wrapped(step, setup.around_model, partial(_ask, setup, step))(request))
+    except (ContextOverflow, ContextOverflowError):
+        if not setup.compaction or (is_compacted and window.get("spent")):
+            raise
+        return [Command(update={"messages": added, "detour": "overflow"}), *commands]
     commands += more
 
     produced = [entry for message in response.result for entry in _for_storing(message, messages, why_stop)]
@@ -91,9 +104,7 @@ async def _reason_to_stop(setup: Setup, step: Step, messages: list[AnyMessage], 
     max_steps = limits.checked_steps(step.config.get("configurable", {}).get("max_steps")) or setup.max_steps
     if looping is not None and looping >= limits.ROUNDS_AFTER_WARNING:
         why = "the same tool calls keep giving the same results"
-    elif max_steps and (taken := limits.steps_taken(messages)) and taken % max_steps == 0:
-        why = f"the limit of {max_steps} steps is reached"
-    else:
+    elif not max_steps or not (why := limits.out_of_steps(messages, max_steps)):
         return None
     if setup.wrap_up:
         return why
@@ -113,7 +124,8 @@ async def _ask(setup: Setup, step: Step, request: ModelRequest[Any]) -> ModelRes
         model, "invoke", [request.system_message, *history] if request.system_message else history
     )
     report("model_end", reply=reply, seconds=time.perf_counter() - started)
-    reply = with_unique_call_ids(reply, history)
+    # In the whole thread, not only in view: `read_result` finds a result by its call's id.
+    reply = with_unique_call_ids(reply, request.state["messages"])
     if setup.name:
         reply.name = setup.name
     return setup.formats.read(reply, strategy)

@@ -7,14 +7,13 @@ from uuid import uuid4
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 
-from ..common.text import well_formed
+from ..common.text import head_and_tail, well_formed
 from ..tools.results import WHOLE_ID, WHOLE_TEXT, ledger_key
 from ..tools.traits import trait
 from .effects import digest
 from .setup import Setup, Step
 from .state import UNTRUSTED, with_ids
 
-_HEAD_SHARE = 0.4
 _LARGE_CHARS = 100_000
 
 
@@ -41,20 +40,12 @@ async def finished(setup: Setup, step: Step, result: ToolMessage, limit: int | N
         await step.ledger.add(ledger_key(result_id), whole)
         if not step.ledger.durable:
             marks[WHOLE_TEXT] = whole
-        cut = head_and_tail(whole, limit, result_id if "read_result" in setup.toolbox.by_name else None)
+        way = f': call read_result(id="{result_id}", offset={{}}), or give it search="…"'
+        cut = head_and_tail(whole, limit, way if "read_result" in setup.toolbox.by_name else "")
         others = [block for block in blocks if _text_of(block) is None]
         blocks = [cut] if isinstance(result.content, str) else [{"type": "text", "text": cut}, *others]
     content = blocks[0] if isinstance(result.content, str) else blocks
     return result.model_copy(update={"id": result.id or str(uuid4()), "content": content, "response_metadata": marks})
-
-
-def head_and_tail(text: str, limit: int, result_id: str | None = None) -> str:
-    """About `limit` characters, note included. The tail gets more, since build errors come last."""
-    way = f': call read_result(id="{result_id}", offset={{}}), or give it search="…"' if result_id else ""
-    note = f"\n[… cut from {len(text):,} characters{way} …]\n"
-    room = max(limit - len(note) - len(str(limit)), limit // 2, 2)
-    head = int(room * _HEAD_SHARE)
-    return text[:head] + note.format(head) + text[head - room :]
 
 
 def _text_of(block: Any) -> str | None:

@@ -14,6 +14,7 @@ from langgraph.runtime import Runtime
 
 from ..checkpoints.ledger import Ledger
 from ..common.modes import Mode
+from .compaction import Compaction
 from .state import State, Turn
 from .structured import Formats
 from .toolbox import Toolbox
@@ -89,7 +90,8 @@ class Setup:
     around_tool: Sequence[Wrapper] = ()
     formats: Formats = field(default_factory=Formats)
     name: str | None = None
-    max_steps: int | None = None
+    max_steps: int | Literal["auto"] | None = None
+    compaction: Compaction | None = None
     loop_guard: bool = True
     # At a limit, ask the model for a last answer instead of raising.
     wrap_up: bool = False

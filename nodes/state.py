@@ -49,11 +49,35 @@ class History(DeltaChannel):
     ValueType = UpdateType = list[AnyMessage]  # pyright: ignore[reportAssignmentType, reportIncompatibleMethodOverride]
 
 
+class Window(TypedDict, total=False):
+    """Which part of a long history the model sees, by position."""
+
+    # Before this, only the pinned messages and the summary are seen.
+    start: int
+    pinned: list[int]
+    summary: str
+    # Before this, results are dropped.
+    cleared: int
+    # The history's length and last message when this window was made.
+    end: int
+    last_id: str | None
+    # Nothing more could be dropped.
+    spent: bool
+
+
+def _latest(_: Any, updates: Sequence[Any]) -> Any:
+    return updates[-1]
+
+
 class State(TypedDict):
     messages: Annotated[list[AnyMessage], History(add_to_history, snapshot_frequency=1_000_000)]
     structured_response: NotRequired[Annotated[Any, OmitFromInput]]
     # Where to go next, when the model node found that it is not yet the model's turn.
-    detour: NotRequired[Annotated[Literal["approval", "__end__"], EphemeralValue, PrivateStateAttr]]
+    detour: NotRequired[
+        Annotated[Literal["approval", "compact", "overflow", "__end__"], EphemeralValue, PrivateStateAttr]
+    ]
+    # Stored once a change, and not again in every checkpoint.
+    window: NotRequired[Annotated[Window, DeltaChannel(_latest, snapshot_frequency=1_000_000), PrivateStateAttr]]
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,11 @@ from langchain_core.messages import ToolCall
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import Send
 from pydantic import BaseModel, ValidationError
 
 from ..common.modes import Mode, background_loop
+from ..tools.traits import trait
 from . import stock
 from .state import error_result
 
@@ -22,7 +24,13 @@ class Toolbox:
         self.by_name = self._stock.tools_by_name
         # A dict describes a tool that the provider runs.
         self.offered = [*self.by_name.values(), *(tool for tool in tools if isinstance(tool, dict))]
+        self.planners = {name for name, tool in self.by_name.items() if trait(tool, "plan")}
         self.direct = {name for name, tool in self.by_name.items() if tool.return_direct}
+
+    def send(self, call: ToolCall, grant: dict[str, Any] | None = None) -> Send:
+        """A task of its own for one call."""
+        node = "plan" if call["name"] in self.planners else "tools"
+        return Send(node, [call if grant is None else {**call, "grant": grant}])
 
     def problem_with(self, call: ToolCall) -> str | None:
         """Why the call could not run, if that can be seen without running it."""

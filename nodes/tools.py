@@ -24,7 +24,7 @@ _FIRST_RETRY_SECONDS = 0.5
 # An event loop keeps only weak references to its tasks.
 _overdue: set[Any] = set()
 
-# From the approval node: the attempt that may start, the seal of what was approved, and any edit.
+# From the approval node: the attempt that may start, the seal of what was approved and any edit; or a result instead.
 Grant = dict[str, Any]
 
 
@@ -78,7 +78,7 @@ async def perform(
 
 
 def _request(setup: Setup, step: Step, state: State, call: ToolCall) -> ToolCallRequest:
-    runtime = ToolRuntime(
+    runtime: ToolRuntime[Any, Any] = ToolRuntime(
         state=state,
         tool_call_id=call["id"],
         config={**step.config, "metadata": {**step.config.get("metadata", {}), "lc_tool_call_id": call["id"]}},

@@ -1,0 +1,25 @@
+"""Calls that a new message overtook."""
+
+from typing import Any
+
+from langchain_core.messages import AnyMessage
+from langgraph.types import Command
+
+from .effects import OUTCOME_UNKNOWN, attempts_at, messages_and_updates
+from .plan_progress import PlanProgress
+from .setup import Setup, Step
+from .state import Turn, error_result
+
+_DECLINED = "This call was not run: the user sent a new message instead."
+
+
+async def close_abandoned_calls(setup: Setup, step: Step, turn: Turn) -> tuple[list[AnyMessage], list[Command[Any]]]:
+    """Give each its true result: recorded, unknown, or never run."""
+    outputs = []
+    for call in turn.open_calls:
+        if plan := await PlanProgress.load(setup, step, turn.key(call), call):
+            outputs += await plan.outputs()
+        else:
+            attempts = await attempts_at(step.ledger, turn.key(call))
+            outputs += attempts.outputs or [error_result(call, OUTCOME_UNKNOWN if attempts.count else _DECLINED)]
+    return messages_and_updates(outputs)

@@ -1,0 +1,68 @@
+"""The plan node. Steps are scheduled inside one task, since supersteps would make each wait for a whole wave.
+
+A step that needs a person is left, with the plan unanswered, for the approval node, which sends it back here.
+"""
+
+from typing import Any, cast
+
+from langchain_core.messages import ToolCall
+
+from ..common.progress import report
+from ..tools.plan import PlanStep
+from ..tools.traits import NothingDone
+from .plan_progress import PlanProgress
+from .setup import Refuse, Setup, Step, judge
+from .state import State, error_result, last_turn
+from .tools import Grant, as_update, perform, unpack
+
+_CANNOT_WAIT = "Error: this step needs a person's approval, and without a checkpointer it cannot wait for one."
+
+
+async def run_plan(setup: Setup, step: Step, sent: list[dict[str, Any]]) -> Any:
+    call, grant, state = unpack(step, sent)
+    key = last_turn(state["messages"]).key(call)
+    try:
+        progress = await PlanProgress.begin(setup, step, key, cast(ToolCall, {**call, **(grant.get("edited") or {})}))
+    except NothingDone as fault:
+        return {"messages": [error_result(call, f"Error: {fault} No step was run.")]}
+
+    started: set[str] = set()
+    running: dict[Any, str] = {}
+    try:
+        while True:
+            for each in progress.ready():
+                if each.id not in started:
+                    started.add(each.id)
+                    running[step.mode.start(_run_step(progress, each, state, grant.get("steps", {})))] = each.id
+            _report_checklist(progress, started, set(running.values()))
+            if not running:
+                break
+            for future in await step.mode.first_done(running):
+                del running[future]
+                future.result()
+    finally:
+        for future in running:
+            future.cancel()
+    return None if progress.ready() else as_update(await progress.outputs())
+
+
+async def _run_step(progress: PlanProgress, each: PlanStep, state: State, grants: dict[str, Grant]) -> None:
+    setup, step, call = progress.setup, progress.step, await progress.call_of(each)
+    grant = grants.get(call["id"] or "")
+    if grant is None and (verdict := await judge(setup, step, call, progress.seen_in(state))):
+        if isinstance(verdict, Refuse) or not step.ledger.durable:
+            reason = verdict.reason if isinstance(verdict, Refuse) else _CANNOT_WAIT
+            await progress.record(each, [error_result(call, reason)])
+    elif grant and "result" in grant:
+        await progress.record(each, [grant["result"]])
+    elif outputs := await perform(setup, step, state, progress.key_of(each), call, grant or {}, tell_of_edit=False):
+        await progress.record(each, outputs, grant and grant.get("edited"))
+
+
+def _report_checklist(progress: PlanProgress, started: set[str], running: set[str]) -> None:
+    statuses = progress.statuses()
+    for step_id in started:
+        if statuses[step_id] == "pending":
+            statuses[step_id] = "running" if step_id in running else "waiting"
+    steps = [{"id": each.id, "tool": each.tool, "status": statuses[each.id]} for each in progress.steps]
+    report("plan", id=progress.call["id"], steps=steps)

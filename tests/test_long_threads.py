@@ -1,0 +1,161 @@
+import itertools
+import json
+
+import pytest
+from command import results_sent
+from langchain.agents.middleware import SummarizationMiddleware
+from scripted import Provider, call, calls, error, say
+
+import pawl
+from pawl.nodes.limits import budget_for
+
+TASK = "Collect every page, and remember the code word: 紫罗兰."
+OVERFLOW = error(400, "This model's maximum context length is 8000 tokens", code="context_length_exceeded")
+
+
+def tokens(body):
+    text = json.dumps([body["messages"], body.get("tools")], ensure_ascii=False)
+    return sum(4 if ord(letter) > 127 else 1 for letter in text) // 4
+
+
+class Reader:
+    """A model with a real window, that reads `pages` pages and then answers."""
+
+    def __init__(self, pages, summaries=None, window=8000):
+        self.numbers, self.pages, self.window = itertools.count(1), pages, window
+        self.summaries = summaries or itertools.repeat(say("SUMMARY of the pages so far."))
+        self.overflows = 0
+
+    def __call__(self, body):
+        if tokens(body) > self.window:
+            self.overflows += 1
+            return OVERFLOW
+        if "tools" not in body:
+            return next(self.summaries)
+        usage = {"prompt_tokens": tokens(body), "completion_tokens": 10, "total_tokens": tokens(body) + 10}
+        number = next(self.numbers)
+        return calls(("page", {"number": number}), usage=usage) if number <= self.pages else say("Done.", usage=usage)
+
+
+def page_tool(filler):
+    @pawl.read_only
+    def page(number: int) -> str:
+        """One page."""
+        return f"page {number}: {filler}"
+
+    return page
+
+
+def run(reader, filler="word " * 300, **options):
+    events = []
+    with Provider(respond=reader) as provider:
+        options = {"context_tokens": 8000, "max_steps": 10_000, **options}
+        agent = pawl.Agent("m", [page_tool(filler)], base_url=provider.url, **options)
+        result = agent.run(TASK, "t", on_event=events.append)
+    return agent, result, provider.requests, events
+
+
+@pytest.mark.parametrize(
+    ("filler", "strategy"),
+    [("word " * 300, "summary"), ("汉字" * 400, "summary"), ("word " * 300, "window")],
+    ids=["en", "zh", "window"],
+)
+def test_a_long_thread_keeps_its_task_its_prefix_and_its_history(workspace, filler, strategy):
+    reader = Reader(120)
+    agent, result, requests, events = run(reader, filler, compaction=strategy)
+    assert (result.answer, reader.overflows) == ("Done.", 0)
+    own = [request for request in requests if "tools" in request]
+    assert all(request["messages"][1]["content"] == TASK and request["tools"] == own[0]["tools"] for request in own)
+    assert all(request["messages"][-1]["content"].endswith(filler) for request in own[1:])
+    breaks = sum(new["messages"][: len(old["messages"])] != old["messages"] for old, new in itertools.pairwise(own))
+    assert 0 < breaks == sum(event["type"] == "compacted" for event in events) < len(own) / 2
+    assert ("SUMMARY" in json.dumps(own[-1])) == (strategy == "summary")
+    assert [event["text"] for event in events if event["type"] == "text" and "SUM" in event["text"]] == []
+    stored = agent.threads.messages(result.thread_id)
+    assert sum(message.content.endswith(filler) for message in stored) == 120
+
+
+def test_results_are_dropped_before_anything_is_summarised_and_stay_reachable(workspace):
+    _, result, requests, _ = run(Reader(16))
+    assert all("tools" in request for request in requests)
+    assert 'read_result(id="call_1")' in requests[-1]["messages"][3]["content"]
+    with Provider(calls(("read_result", {"id": "call_1"}, {"id": "again"})), say("Found.")) as provider:
+        pawl.Agent("m", base_url=provider.url, context_tokens=8000).run("page 1?", result.thread_id)
+        assert results_sent(provider)[-1].startswith("page 1: word")
+
+
+def test_a_window_smaller_than_stated_is_found_by_its_overflow(workspace):
+    reader = Reader(60)
+    _, result, _, _ = run(reader, context_tokens=100_000)
+    assert (result.answer, reader.overflows > 0) == ("Done.", True)
+
+
+@pytest.mark.parametrize("failure", [say(" "), error(400, "no summaries today")], ids=["empty", "error"])
+def test_a_failed_summary_loses_nothing(workspace, failure):
+    summaries = itertools.chain([failure] * 4, itertools.repeat(say("SUMMARY")))
+    _, result, requests, events = run(Reader(120, summaries))
+    assert result.answer == "Done."
+    assert any(event["type"] == "notice" and "summary" in event["text"] for event in events)
+    for request in requests:
+        assert (
+            "tools" not in request
+            or "SUMMARY" in json.dumps(request)
+            or '"call_1"' in json.dumps(request)
+            or len(request["messages"]) == 2
+        )
+
+
+def test_a_task_that_cannot_fit_fails_once_and_does_not_spoil_the_thread(workspace):
+    with Provider(respond=Reader(0)) as provider:
+        agent = pawl.Agent("m", base_url=provider.url, context_tokens=8000)
+        assert agent.run("word " * 20_000, "t").status == "failed"
+        assert len(provider.requests) <= 3
+        assert agent.run("Something shorter, then.", "t").answer == "Done."
+
+
+def test_compacting_on_request(provider, workspace):
+    agent = pawl.Agent()
+    for number in range(6):
+        provider.add(say(f"Answer {number}. " + "word " * 200))
+        agent.run(f"Question {number}", "t")
+    provider.add(say("SUMMARY"), say("Last."))
+    agent.compact("t")
+    assert agent.run("One more", "t").answer == "Last."
+    sent = json.dumps(provider.requests[-1])
+    assert ("SUMMARY" in sent, "Answer 0" in sent, "Answer 5" in sent) == (True, False, True)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_the_stock_summarisation_middleware_becomes_the_compact_node(is_async):
+    with Provider(respond=Reader(10)) as provider:
+        model = pawl.ChatModel(model="m", base_url=provider.url)
+        stock = SummarizationMiddleware(model, trigger=("messages", 10), keep=("messages", 4))
+        agent = pawl.create_agent(model, [page_tool("text")], middleware=[stock])
+        arguments = {"input": {"messages": [("user", TASK)]}, "stream_mode": "messages"}
+        streamed = [each async for each in agent.astream(**arguments)] if is_async else [*agent.stream(**arguments)]
+    last = provider.requests[-1]["messages"]
+    assert (last[0]["content"], "SUMMARY" in last[1]["content"], len(last) < 10) == (TASK, True, True)
+    assert "SUMMARY" not in "".join(message.text for message, _ in streamed)
+
+
+@pytest.mark.parametrize(
+    ("task", "budget"),
+    [
+        ("What is 47 * 89?", 3),
+        ("北京今天天气", 3),
+        ("Read a.txt, then sum it", 5),
+        ("先查天气，然后写入文件", 5),
+        ("Analyse the sales", 8),
+        ("对比两份报告", 8),
+    ],
+)
+def test_the_budget_follows_the_task(task, budget):
+    assert budget_for(task) == budget
+
+
+def test_the_budget_extends_only_while_there_is_progress(pawl, provider):
+    provider.add(*(call("calculate", expression=f"{number}+1") for number in range(6)))
+    provider.add(call("calculate", expression="1/0"), say("Stuck."))
+    assert pawl.json("run", "What is it?", "--max-steps", "auto", code=4)["usage"]["model_calls"] == 8
+    provider.add(*(call("calculate", expression=f"{number}/0") for number in range(3)), say("Stuck."))
+    assert pawl.json("run", "What is it?", "--max-steps", "auto", code=4)["usage"]["model_calls"] == 4
