@@ -1,5 +1,6 @@
 """The compact node: moves the window through which the model sees a long thread."""
 
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import AnyMessage
@@ -14,6 +15,7 @@ from .state import State, Window
 
 # Shares of the room that the history has. Ending well under it keeps compactions, and so cache misses, rare.
 _AIM, _PINNED = 0.6, 0.15
+_SMALLEST_WINDOW = 4000
 
 
 async def compact(setup: Setup, step: Step, state: State) -> dict[str, Any]:
@@ -31,6 +33,9 @@ async def shorten(compaction: Compaction, mode: Mode, state: State, *, must: boo
     scale = min(max(before / (compaction.overhead + estimated), 0.5), 3)
     room = NEARLY_FULL * compaction.tokens / scale - compaction.overhead
     room = max(min(room, 0.8 * estimated) if must else room, 0)
+    if must:
+        # The window may be smaller than stated, and the summary's own request has to fit it.
+        compaction = replace(compaction, tokens=min(compaction.tokens, max(before, _SMALLEST_WINDOW)))
 
     def size_of(window: Window) -> int:
         return seen.estimate(seen.visible(messages, window))
