@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .app.agent import Agent as Agent
     from .checkpoints.saver import SqliteCheckpointer as SqliteCheckpointer
+    from .checkpoints.store import SqliteStore as SqliteStore
     from .common.errors import PawlError as PawlError
     from .common.errors import RefusedAnswer as RefusedAnswer
     from .common.errors import StorageError as StorageError
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from .graph.create import create_agent as create_agent
     from .models.chat import ChatModel as ChatModel
     from .models.local import local_model as local_model
+    from .tools.knowledge import KnowledgeBase as KnowledgeBase
     from .tools.plan import plan as plan
     from .tools.results import result_reader as result_reader
     from .tools.traits import call_key as call_key
@@ -23,9 +25,11 @@ if TYPE_CHECKING:
 _HOMES = {
     "Agent": ".app.agent",
     "ChatModel": ".models.chat",
+    "KnowledgeBase": ".tools.knowledge",
     "PawlError": ".common.errors",
     "RefusedAnswer": ".common.errors",
     "SqliteCheckpointer": ".checkpoints.saver",
+    "SqliteStore": ".checkpoints.store",
     "StorageError": ".common.errors",
     "ThreadBusy": ".common.errors",
     "call_key": ".tools.traits",

@@ -16,12 +16,15 @@ from ..guards.policy import Policy
 from ..models.chat import ChatModel
 from ..models.local import local_model
 from ..nodes.compaction import Compaction, window_of
+from ..nodes.recall import recall
 from ..nodes.setup import Handler, Setup, Step
 from ..nodes.toolbox import Toolbox
 from ..nodes.window import text_tokens
 from ..tools.ask import ask_user
 from ..tools.calculate import calculate
 from ..tools.files import file_tools
+from ..tools.knowledge import KnowledgeBase
+from ..tools.memory import remember
 from ..tools.plan import plan
 from ..tools.results import result_reader
 from ..tools.shell import shell_tools
@@ -56,11 +59,17 @@ def own_tools(settings: Settings) -> list[BaseTool]:
     return [tool for file in settings.tools for tool in load_tools(Path(file))]
 
 
-def assemble(settings: Settings, model: BaseChatModel, own: Sequence[BaseTool], database: Database) -> Setup:
+def assemble(
+    settings: Settings,
+    model: BaseChatModel,
+    own: Sequence[BaseTool],
+    database: Database,
+    knowledge: KnowledgeBase | None,
+) -> Setup:
     window = settings.context_tokens or window_of(model)
     protected = (settings.home, user_settings_file(settings.home).parent.resolve())
     # The user's tool replaces a built-in one of the same name.
-    toolbox = Toolbox([*_builtin_tools(settings, window, protected, database), *own])
+    toolbox = Toolbox([*_builtin_tools(settings, window, protected, database, knowledge), *own])
     rules = {"allow": settings.allow, "ask": settings.ask, "forbid": settings.forbid}
     guarded = (*protected, *map(Path, settings.tools))
     policy = Policy(settings.workspace, yes=settings.yes, read_only=settings.read_only, protected=guarded, **rules)
@@ -70,7 +79,7 @@ def assemble(settings: Settings, model: BaseChatModel, own: Sequence[BaseTool], 
         model=model,
         toolbox=toolbox,
         gate=PolicyGate(policy, toolbox, model, privacy),
-        around_model=[Briefing(prompt, settings.workspace, window, privacy)],
+        around_model=[Briefing(prompt, settings.workspace, window, privacy), recall],
         around_tool=[_without_own_pauses],
         max_steps=settings.max_steps,
         compaction=Compaction(model, window, settings.compaction, overhead=text_tokens(prompt)),
@@ -88,7 +97,9 @@ def modelless_graph(saver: SqliteCheckpointer | None = None) -> GuardedGraph:
     return compile_graph(Setup(absent, Toolbox([plan]), compaction=Compaction(absent, 0)), checkpointer=saver)
 
 
-def _builtin_tools(settings: Settings, window: int, protected: Sequence[Path], database: Database) -> list[BaseTool]:
+def _builtin_tools(
+    settings: Settings, window: int, protected: Sequence[Path], database: Database, knowledge: KnowledgeBase | None
+) -> list[BaseTool]:
     addresses = {"forecast_url": settings.weather_url, "geocoding_url": settings.geocoding_url}
     # A quarter of the window, even for Chinese at one token a character.
     page_chars = min(window // 4, _LARGEST_PAGE_CHARS)
@@ -104,6 +115,8 @@ def _builtin_tools(settings: Settings, window: int, protected: Sequence[Path], d
         ),
         ask_user,
         result_reader(page_chars),
+        remember,
+        *([knowledge.tool(page_chars)] if knowledge else []),
         plan,
     ]
 

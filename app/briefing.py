@@ -2,18 +2,16 @@
 
 from dataclasses import dataclass
 from datetime import date
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
-from langchain_core.messages import SystemMessage
 
 from ..common.errors import UsageError
 from ..common.progress import report
 from ..guards.secret_files import is_secret_file
-from ..nodes.setup import Handler, Step
-from ..nodes.state import NOTE, note
+from ..nodes.setup import Handler, Step, with_notes
+from ..nodes.state import NOTE, note, system_message
 from .privacy import Privacy
 from .settings_files import read_text
 
@@ -37,14 +35,13 @@ class Briefing:
         first_day, instructions = await step.ledger.get("briefing") or await step.ledger.keep(
             "briefing", [today, await step.mode.offload(self._instructions)]
         )
-        system = _system_message(self.prompt, instructions, first_day)
+        system = system_message(self.prompt, instructions, first_day)
         told = today == first_day or any(
             message.content == today and NOTE in message.response_metadata for message in reversed(request.messages)
         )
         # A new day is a new message, since no earlier one is ever rewritten.
         notes = [] if told else [note("date", today)]
-        response = await inner(request.override(system_message=system, messages=[*request.messages, *notes]))
-        return ModelResponse([*notes, *response.result], response.structured_response)
+        return await with_notes(inner, request.override(system_message=system), notes)
 
     def _instructions(self) -> str:
         for file in sorted(self.workspace.glob("*.[mM][dD]")):
@@ -65,9 +62,3 @@ class Briefing:
             more = f"\n[Cut here. The rest is in {file.name}.]" if len(text) > room else ""
             return text and f"Instructions from the workspace's {file.name}:\n{text[:room]}{more}"
         return ""
-
-
-# The same object each round, which the model client has encoded already.
-@lru_cache(256)
-def _system_message(*parts: str) -> SystemMessage:
-    return SystemMessage("\n\n".join(filter(None, parts)))

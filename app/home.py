@@ -9,7 +9,7 @@ from ..checkpoints.database import Database
 from ..checkpoints.threads import Threads
 from ..common.errors import StorageError
 
-THREADS_FILE = "threads.db"
+THREADS_FILE, MEMORY_FILE = "threads.db", "memory.db"
 
 
 def data_folder(given: str | os.PathLike[str] | None = None) -> Path:

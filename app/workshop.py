@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,18 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 
 from ..checkpoints.saver import SqliteCheckpointer
+from ..checkpoints.store import SqliteStore
 from ..common.errors import UsageError
 from ..common.progress import report
 from ..graph.compile import compile_graph
 from ..graph.guarded import GuardedGraph
 from ..nodes.setup import Setup
+from ..tools.knowledge import KnowledgeBase
 from ..tools.mcp import mcp_tools
 from .assembly import assemble, connect, own_tools
 from .endpoint import LOCAL, Endpoint, choose_endpoint
+from .home import MEMORY_FILE
+from .knowledge import KNOWLEDGE_FILE, open_knowledge
 from .privacy import Privacy
 from .settings import Settings, load_settings
 from .trust import fingerprint
@@ -45,8 +49,13 @@ class Workshop:
         self.home, self.saver = home, saver
         self._model, self._tools = model, tools
         self._graphs: dict[Hashable, tuple[Setup, GuardedGraph]] = {}
+        self._knowledge = lru_cache(_GRAPHS_KEPT)(open_knowledge)
         self._building = threading.Lock()
         self._said: set[str] = set()
+
+    @cached_property
+    def store(self) -> SqliteStore:
+        return SqliteStore(self.home / MEMORY_FILE)
 
     def prepare(self, workspace: Path, options: Mapping[str, Any], last_used: Mapping[str, Any] | None) -> Prepared:
         """May block for long: it can download and start the embedded model."""
@@ -64,21 +73,24 @@ class Workshop:
             endpoint = Endpoint(LOCAL)
         served = mcp_tools(dict(settings.mcp_servers), workspace)
         versions = (*(fingerprint(Path(file)) for file in settings.tools), *map(id, served))
+        knowledge = self._knowledge(settings) if (self.home / KNOWLEDGE_FILE).exists() else None
+        # A tool that cannot be of use is left out.
+        knowledge = None if not knowledge or knowledge.is_empty() else knowledge
         with self._building:
-            if (key := (settings, endpoint, versions)) not in self._graphs:
+            if (key := (settings, endpoint, versions, knowledge)) not in self._graphs:
                 if len(self._graphs) >= _GRAPHS_KEPT:
                     del self._graphs[next(iter(self._graphs))]
-                self._graphs[key] = self._build(settings, endpoint, served)
+                self._graphs[key] = self._build(settings, endpoint, served, knowledge)
             return Prepared(*self._graphs[key], settings, endpoint)
 
     def _build(
-        self, settings: Settings, endpoint: Endpoint | None, served: list[BaseTool]
+        self, settings: Settings, endpoint: Endpoint | None, served: list[BaseTool], knowledge: KnowledgeBase | None
     ) -> tuple[Setup, GuardedGraph]:
         tools = [*served, *own_tools(settings), *self._tools]
         model = connect(settings, endpoint) if endpoint else self._model
         assert model is not None
-        setup = assemble(settings, model, tools, self.saver.database)
-        return setup, compile_graph(setup, checkpointer=self.saver)
+        setup = assemble(settings, model, tools, self.saver.database, knowledge)
+        return setup, compile_graph(setup, checkpointer=self.saver, store=self.store)
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:

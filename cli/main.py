@@ -13,7 +13,7 @@ import click
 
 from ..app.result import Result, Status
 from ..common.errors import PawlError, UsageError
-from . import jobs, run, setup, threads, undo
+from . import jobs, kb, memory, run, setup, threads, undo
 from .options import given, task_options
 from .progress import say
 from .session import EXIT_CODES
@@ -41,7 +41,8 @@ for _module in (run, threads, undo, setup):
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             pawl.add_command(_command)
-pawl.add_command(jobs.jobs)
+for _group in (jobs.jobs, kb.kb, memory.memory):
+    pawl.add_command(_group)
 
 
 def main() -> NoReturn:

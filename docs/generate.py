@@ -24,7 +24,8 @@ def commands() -> str:
         arguments = [each.make_metavar(context) for each in command.params if isinstance(each, click.Argument)]
         rows.append(f"| `{' '.join([name, *arguments])}` | {command.get_short_help_str(200)} |")
         for word, inner in getattr(command, "commands", {}).items():
-            add(f"{name} {word}", inner)
+            if not inner.hidden:
+                add(f"{name} {word}", inner)
 
     for name, command in pawl.commands.items():
         add(f"pawl {name}", command)

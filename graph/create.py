@@ -18,9 +18,11 @@ from ..models.presets import split_model
 from ..nodes import stock
 from ..nodes.compaction import Compaction, Strategy, window_of
 from ..nodes.limits import checked_steps
+from ..nodes.recall import recall
 from ..nodes.setup import Setup
 from ..nodes.structured import Formats
 from ..nodes.toolbox import Toolbox
+from ..tools.memory import remember
 from . import middleware as translate
 from .compile import compile_graph
 from .guarded import GuardedGraph
@@ -51,6 +53,7 @@ def create_agent(
     result_chars: int | None = 400_000,
     compaction: Strategy | None = None,
     context_tokens: int | None = None,
+    memory: bool = False,
 ) -> GuardedGraph:
     """A drop-in for `langchain.agents.create_agent`. The arguments from `interrupt_on` on are Pawl's own.
 
@@ -63,11 +66,13 @@ def create_agent(
         result_chars: A longer result is cut to its head and tail. Add `pawl.result_reader()` to reach the rest.
         compaction: How a thread that outgrows the model's window is shortened: "summary" or "window".
         context_tokens: The size of that window, if the model does not know it.
+        memory: Adds the `remember` tool, and shows later threads its facts. They are kept in `store`.
     """
     wrapping, reviewers = translate.sort_out(
         [*middleware, *([HumanInTheLoopMiddleware(interrupt_on)] if interrupt_on else [])]
     )
-    toolbox = Toolbox([*(tool for one in middleware for tool in getattr(one, "tools", ())), *(tools or ())])
+    tools = [*(tools or ()), *([remember] if memory else [])]
+    toolbox = Toolbox([*(tool for one in middleware for tool in getattr(one, "tools", ())), *tools])
     around_tool = translate.around_tool(wrapping)
     # A misspelt name would let the real tool run unasked.
     if not around_tool and (unknown := (interrupt_on or {}).keys() - toolbox.by_name.keys()):
@@ -83,7 +88,7 @@ def create_agent(
         system_message=SystemMessage(system_prompt) if isinstance(system_prompt, str) else system_prompt,
         gate=translate.gate_of(reviewers),
         reviewer=reviewers[0] if reviewers else HumanInTheLoopMiddleware({}),
-        around_model=translate.around_model(wrapping),
+        around_model=[*translate.around_model(wrapping), *([recall] if memory else [])],
         around_tool=around_tool,
         formats=Formats(response_format),
         name=name,

@@ -1,14 +1,14 @@
 """Everything that makes one agent differ from another. The graph itself is always the same."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelRequest
 from langchain.agents.middleware.human_in_the_loop import DecisionType
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import SystemMessage, ToolCall
+from langchain_core.messages import AnyMessage, SystemMessage, ToolCall
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import Runtime
 
@@ -121,3 +121,11 @@ class Setup:
 
 async def judge(setup: Setup, step: Step, call: ToolCall, state: State) -> Ask | Refuse | Permit | None:
     return await step.mode.offload(setup.gate, call, state, step.runtime) if setup.gate else None
+
+
+async def with_notes(inner: Handler, request: ModelRequest[Any], notes: Sequence[AnyMessage]) -> Any:
+    """For a wrapper around the model: send these after the history, and store them before the reply."""
+    if not notes:
+        return await inner(request)
+    response = await inner(request.override(messages=[*request.messages, *notes]))
+    return replace(response, result=[*notes, *response.result])

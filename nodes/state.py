@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Any, Literal, NotRequired, cast
 from uuid import uuid4
 
@@ -10,6 +11,7 @@ from langchain_core.messages import (
     AIMessage,
     AnyMessage,
     HumanMessage,
+    SystemMessage,
     ToolCall,
     ToolMessage,
     convert_to_messages,
@@ -114,6 +116,12 @@ def last_turn(messages: Sequence[AnyMessage]) -> Turn:
 def note(kind: str, text: str) -> HumanMessage:
     """Pawl's own word to the model. It is a user message, since providers allow a system message only at the start."""
     return HumanMessage(text, id=str(uuid4()), response_metadata={NOTE: kind})
+
+
+# The same object each round, which the model client has encoded already.
+@lru_cache(256)
+def system_message(*parts: str) -> SystemMessage:
+    return SystemMessage("\n\n".join(filter(None, parts)))
 
 
 def is_from_user(message: AnyMessage) -> bool:
