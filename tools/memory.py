@@ -48,7 +48,7 @@ def most_relevant(facts: dict[str, str], text: str) -> list[str]:
     scores = {
         key: sum(math.log(1 + len(facts) / holders[word]) for word in words) for key, words in shared.items() if words
     }
-    return sorted(reversed(scores), key=scores.__getitem__, reverse=True)
+    return sorted(scores, key=scores.__getitem__)[::-1]
 
 
 async def _keep(mode: Mode, runtime: ToolRuntime[Any, Any], fact: str, replaces: str) -> str:
