@@ -12,14 +12,16 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 
 from ..checkpoints.saver import SqliteCheckpointer
-from ..common.errors import UsageError
+from ..common.errors import RefusedAnswer, UsageError
 from ..common.modes import background_loop
 from ..common.progress import Listener
+from ..models.presets import split_model
+from .endpoint import choose_endpoint
 from .forks import fork_thread
 from .home import THREADS_FILE, data_folder, delete_thread
 from .result import Interrupted, Result
 from .runs import Runs
-from .settings import parse
+from .settings import load_settings, parse
 from .tasks import Tasks
 from .undo import Undone, undo_last_task
 from .user_tools import as_tool
@@ -68,9 +70,19 @@ class Agent:
         """Go on after a crash, Ctrl-C, an error or the step limit."""
         return _wait(lambda result: self._runs.resume(result, on_event, thread))
 
-    def approve(self, request: str, edit: dict[str, Any] | None = None, *, on_event: Listener | None = None) -> Result:
-        """Let one waiting call run, with the arguments in `edit` changed, and go on."""
-        return _wait(lambda result: self._runs.decide(result, on_event, request, "approve", edit))
+    def approve(
+        self,
+        request: str,
+        edit: dict[str, Any] | None = None,
+        *,
+        always: bool = False,
+        on_event: Listener | None = None,
+    ) -> Result:
+        """Let one waiting call run, with the arguments in `edit` changed, and go on.
+
+        `always` also adds the request's `rule` to its thread.
+        """
+        return _wait(lambda result: self._approve(result, on_event, request, edit, always))
 
     def reject(self, request: str, reason: str | None = None, *, on_event: Listener | None = None) -> Result:
         return _wait(lambda result: self._runs.decide(result, on_event, request, "reject", reason))
@@ -86,9 +98,14 @@ class Agent:
         return await self._runs.resume(Result(), on_event, thread)
 
     async def aapprove(
-        self, request: str, edit: dict[str, Any] | None = None, *, on_event: Listener | None = None
+        self,
+        request: str,
+        edit: dict[str, Any] | None = None,
+        *,
+        always: bool = False,
+        on_event: Listener | None = None,
     ) -> Result:
-        return await self._runs.decide(Result(), on_event, request, "approve", edit)
+        return await self._approve(Result(), on_event, request, edit, always)
 
     async def areject(self, request: str, reason: str | None = None, *, on_event: Listener | None = None) -> Result:
         return await self._runs.decide(Result(), on_event, request, "reject", reason)
@@ -112,6 +129,15 @@ class Agent:
         """Remove every trace of a thread, and stop its jobs."""
         delete_thread(self.home, self.threads, self.threads.get(thread).id)
 
+    def use_model(self, name: str) -> None:
+        """Name the model for what this object runs from now on. A name that cannot be used changes nothing."""
+        options = {**self.options, **parse({"model": name}, "option", Path.cwd)}
+        if split_model(name)[0]:
+            # The old address was the old provider's.
+            options.pop("base_url", None)
+        choose_endpoint(load_settings(self.home, self.workspace, options))
+        self.options = self.tasks.options = options
+
     def close(self) -> None:
         self.saver.close()
 
@@ -120,6 +146,15 @@ class Agent:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    async def _approve(
+        self, result: Result, listener: Listener | None, request: str, edit: Any, always: bool
+    ) -> Result:
+        if always and edit is not None:
+            raise RefusedAnswer("The rule was made for the call as it stands. Give either an edit or always.")
+        if always:
+            self.tasks.allow_always(request.strip().lower())
+        return await self._runs.decide(result, listener, request, "approve", edit)
 
 
 def _wait(run: Callable[[Result], Coroutine[Any, Any, Result]]) -> Result:

@@ -34,7 +34,7 @@ def fork_thread(saver: SqliteCheckpointer, source: Thread, at: int | None, name:
     records += [ledger_key(result_id) for result_id in set(re.findall(r'read_result\(id="(\w{8})"', results))]
     with saver.database.transaction():
         fork = threads.create(source.workspace, name)
-        threads.begin_task(fork.id, source.title, {**source.options, "given": given})
+        threads.begin_task(fork.id, source.title, {**source.options, "given": given, "always": []})
         threads.copy_records(source.id, fork.id, ["briefing", *records])
         graph.update_state(_config(fork.id), {"messages": messages[:at]}, as_node="model" if is_answered else "tools")
     return fork.id

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..checkpoints.locks import hold_thread
 from ..checkpoints.threads import Thread
-from ..common.errors import UsageError
+from ..common.errors import RefusedAnswer, UsageError
 from .settings import SECRETS
 from .trust import fingerprint, is_trusted
 from .workshop import Prepared, Workshop
@@ -38,6 +39,18 @@ class Tasks:
         self._remember(thread, options, prepared, thread.title)
         return prepared
 
+    def allow_always(self, request_id: str) -> None:
+        """Keep a pending request's rule with its thread, for this task and all later ones."""
+        if (thread := self.threads.of_request(request_id)) is None:
+            raise RefusedAnswer(f"There is no request {request_id!r}.")
+        with hold_thread(self.threads.database.place, thread.id):
+            thread = self.threads.get(thread.id)
+            rule = next((each["rule"] for each in self.threads.pending(thread) if each["id"] == request_id), None)
+            if not rule:
+                raise RefusedAnswer(f"Request {request_id} is no longer pending, or no rule can cover it.")
+            rules = [*thread.options.get("always", ()), rule]
+            self.threads.begin_task(thread.id, thread.title, {**thread.options, "always": rules})
+
     def _prepare(self, thread: Thread | None, options: Mapping[str, Any]) -> Prepared:
         workspace = Path(thread.workspace) if thread and thread.workspace else self.workspace
         accepted = {**(thread.options.get("tool_files", {}) if thread else {}), **self._accepted}
@@ -48,12 +61,15 @@ class Tasks:
             )
             if is_changed and not is_trusted(self.workshop.home, file):
                 raise UsageError(f"{file} has changed since it was given. Read it, then run `pawl trust {file}`.")
+        if thread and (always := thread.options.get("always")):
+            options = {**options, "allow": (*options.get("allow", ()), *always)}
         return self.workshop.prepare(workspace, options, thread and thread.options.get("last_used"))
 
     def _remember(self, thread: Thread, options: Mapping[str, Any], prepared: Prepared, title: str) -> None:
         endpoint = prepared.endpoint
         remembered = {
             "given": {name: value for name, value in options.items() if name not in SECRETS},
+            "always": thread.options.get("always", []),
             "tool_files": {file: fingerprint(Path(file)) for file in options.get("tools", ())},
             "last_used": endpoint and {"model": endpoint.model, "base_url": endpoint.base_url},
         }
