@@ -36,6 +36,8 @@ def fork_thread(saver: SqliteCheckpointer, source: Thread, at: int | None, name:
         fork = threads.create(source.workspace, name)
         threads.begin_task(fork.id, source.title, {**source.options, "given": given, "always": []})
         threads.copy_records(source.id, fork.id, ["briefing", *records])
+        # A new thread's first messages are stored as a snapshot, and not as a write.
+        threads.add_said(fork.id, messages[:at])
         graph.update_state(_config(fork.id), {"messages": messages[:at]}, as_node="model" if is_answered else "tools")
     return fork.id
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langgraph.constants import END
 from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
 from ..checkpoints.locks import hold_thread
 from ..checkpoints.threads import Thread
+from ..checkpoints.transcript import text_of
 from ..common.errors import PawlError, RefusedAnswer, StorageError, UsageError
 from ..common.modes import ASYNC
 from ..common.progress import Listener, listening, report
@@ -21,7 +23,6 @@ from ..nodes.state import NOTE, STOPPED, note
 from .events import Relay
 from .result import Request, Result
 from .tasks import Tasks
-from .views import text_of
 from .workshop import Prepared
 
 MAX_TASK_CHARS = 20_000_000
@@ -31,7 +32,7 @@ _NO_RECURSION_LIMIT = 10**9
 
 class Runs:
     def __init__(self, tasks: Tasks) -> None:
-        self._tasks, self._threads = tasks, tasks.threads
+        self._tasks, self._threads, self._saver = tasks, tasks.threads, tasks.workshop.saver
 
     async def start(self, result: Result, listener: Listener | None, task: str, reference: str | None) -> Result:
         if not task.strip():
@@ -97,7 +98,7 @@ class Runs:
         return result
 
     async def compact(self, result: Result, listener: Listener | None, reference: str) -> Result:
-        with _running(result, listener) as (held, _):
+        with _running(result, listener) as (held, relay):
             thread = self._hold(held, self._threads.get(reference))
             if thread.status not in ("done", "limit"):
                 raise UsageError(
@@ -107,7 +108,12 @@ class Runs:
             config: RunnableConfig = {"configurable": {"thread_id": thread.id}}
             state: Any = (await prepared.graph.aget_state(config)).values
             if state.get("messages") and prepared.setup.compaction:
-                window = await shorten(prepared.setup.compaction, ASYNC, state, must=True)
+                # As a runnable, so that the relay hears of the summary's model calls.
+                step: Any = RunnableLambda(
+                    partial(shorten, prepared.setup.compaction, ASYNC, must=True), name="compact"
+                )
+                with relay.recording(self._saver, thread.id, prepared):
+                    window = await step.ainvoke(state, {"callbacks": [relay]})
                 await prepared.graph.aupdate_state(config, {"window": window, "detour": END}, as_node="model")
                 self._threads.set_status(thread.id, thread.status)
             result.thread_id, result.status = thread.id, "done"
@@ -122,7 +128,6 @@ class Runs:
         await self._drive(result, relay, thread, await ASYNC.offload(self._tasks.take_up, thread), graph_input)
 
     async def _drive(self, result: Result, relay: Relay, thread: Thread, prepared: Prepared, graph_input: Any) -> None:
-        relay.mask = prepared.privacy.without_secrets
         report("thread", thread_id=thread.id)
         config: RunnableConfig = {
             "configurable": {"thread_id": thread.id, HELD: True},
@@ -130,7 +135,8 @@ class Runs:
             "recursion_limit": _NO_RECURSION_LIMIT,
         }
         try:
-            state = await prepared.graph.ainvoke(graph_input, config)
+            with relay.recording(self._saver, thread.id, prepared):
+                state = await prepared.graph.ainvoke(graph_input, config)
         except RefusedAnswer:
             raise
         except Exception as error:

@@ -1,4 +1,4 @@
-"""Stored threads as plain data, for `threads`, `show` and `export`. Imports no LangChain, so those start at once."""
+"""Stored threads as plain data, for `threads`, `show`, `trace` and `export`. It imports no LangChain, for speed."""
 
 import json
 import re
@@ -7,16 +7,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ..checkpoints.threads import Thread, Threads
+from ..checkpoints.transcript import text_of
 from .result import Request
+from .traces_view import entries_of, totals_of
 
 _ROLES = {"human": "user", "ai": "assistant"}
-
-
-def text_of(message: Any) -> str:
-    if isinstance(message.content, str):
-        return message.content
-    blocks = (block if isinstance(block, str) else block.get("text", "") for block in message.content)
-    return "".join(blocks)
 
 
 def summary(threads: Threads, thread: Thread) -> dict[str, Any]:
@@ -38,6 +33,13 @@ def whole(threads: Threads, thread: Thread) -> dict[str, Any]:
     with threads.database.decoding():
         steps = [_step(number, message) for number, message in enumerate(threads.messages(thread.id), 1)]
     return {**summary(threads, thread), "steps": steps}
+
+
+def trace(threads: Threads, thread: Thread) -> dict[str, Any]:
+    """Every model call, tool call and decision, in the order of their starts. docs/traces.md lists the fields."""
+    with threads.database.decoding():
+        entries = entries_of(threads, thread.id, is_running=_status(threads, thread) == "running")
+        return {"thread_id": thread.id, "entries": entries, "totals": totals_of(entries)}
 
 
 def as_markdown(thread: dict[str, Any]) -> str:

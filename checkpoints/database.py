@@ -14,7 +14,7 @@ WAIT_FOR_WRITERS_SECONDS = 60
 
 # Named and ordered; a file's format version is the number that it has had. Never change a released one.
 THREAD_MIGRATIONS = {
-    "thread index and ledger": """
+    "thread index, ledger and traces": """
         CREATE TABLE threads (
             id TEXT PRIMARY KEY, name TEXT UNIQUE, title TEXT NOT NULL DEFAULT '', workspace TEXT,
             options TEXT NOT NULL DEFAULT '{}', status TEXT NOT NULL DEFAULT 'done', pause TEXT,
@@ -24,6 +24,11 @@ THREAD_MIGRATIONS = {
             key TEXT NOT NULL, thread_id TEXT NOT NULL, type TEXT NOT NULL, value BLOB NOT NULL,
             PRIMARY KEY (key, thread_id)
         );
+        CREATE TABLE said (thread_id TEXT NOT NULL, text BLOB NOT NULL);
+        CREATE TABLE spans (
+            thread_id TEXT NOT NULL, number INTEGER NOT NULL, kind TEXT NOT NULL, name TEXT NOT NULL,
+            start REAL NOT NULL, seconds REAL, details TEXT NOT NULL, PRIMARY KEY (thread_id, number)
+        ) WITHOUT ROWID;
     """,
 }
 

@@ -82,20 +82,27 @@ class SqliteCheckpointer(SqliteSaver):
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         first = writes[0][0] if writes else None
-        if first not in (INTERRUPT, RESUME):
-            return super().put_writes(config, writes, task_id, task_path)
-        with (
-            self._indexing(config, "waiting", task_id) if first == INTERRUPT else self._indexing(config, "interrupted")
-        ):
-            return super().put_writes(config, writes, task_id, task_path)
+        status = "waiting" if first == INTERRUPT else "interrupted" if first == RESUME else None
+        with self._indexing(config, status, task_id if first == INTERRUPT else None, writes):
+            super().put_writes(config, writes, task_id, task_path)
 
     @contextmanager
-    def _indexing(self, config: RunnableConfig, status: str, pause: str | None = None) -> Iterator[None]:
+    def _indexing(
+        self,
+        config: RunnableConfig,
+        status: str | None,
+        pause: str | None = None,
+        writes: Sequence[tuple[str, Any]] = (),
+    ) -> Iterator[None]:
         """Update the thread index in the same transaction as the block, so that no crash parts them."""
         where = config.get("configurable", {})
         with self.database.transaction():
             if not where.get("checkpoint_ns"):
-                self.threads.set_status(str(where["thread_id"]), status, pause)
+                if status:
+                    self.threads.set_status(str(where["thread_id"]), status, pause)
+                for channel, value in writes:
+                    if channel == "messages":
+                        self.threads.add_said(str(where["thread_id"]), value)
             yield
 
     def delete_thread(self, thread_id: str) -> None:

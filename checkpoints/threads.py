@@ -4,6 +4,8 @@ import json
 import os
 import re
 import time
+import unicodedata
+from bisect import bisect_left
 from dataclasses import dataclass, fields
 from types import SimpleNamespace
 from typing import Any
@@ -14,12 +16,17 @@ import ormsgpack
 from ..common.errors import StorageError, UsageError
 from ..common.text import well_formed
 from .database import Database
-from .transcript import REMOVE_ALL, merge
+from .transcript import REMOVE_ALL, merge, text_of
 
 MAX_NAME_LENGTH = 200
 # A word that begins like a thread id is never taken for the name of a new thread.
 _LOOKS_LIKE_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f-]*|(?=.*[a-f])[0-9a-f]{8,32}", re.IGNORECASE)
 _SHORTEST_PREFIX_BESIDE_NAMES = 4
+_SHORT_ID_CHARS = 8
+# Of a longer message, such as a piped file, only the start is searched.
+_SEARCHED_CHARS = 50_000
+_SEARCHED_WORDS = 16
+_WAITING_FIRST = "status = 'waiting' DESC, "
 
 _ANCESTRY = """
     WITH RECURSIVE line(id, parent, checkpoint) AS (
@@ -62,10 +69,36 @@ _COLUMNS = ", ".join(field.name for field in fields(Thread))
 class Threads:
     def __init__(self, database: Database) -> None:
         self.database = database
+        database.connection.create_function("folded", 1, _folded, deterministic=True)
 
     def recent(self, limit: int = -1, *, waiting_first: bool = False) -> list[Thread]:
-        order = "status = 'waiting' DESC, " if waiting_first else ""
-        return self._select(f"ORDER BY {order}updated DESC LIMIT ?", limit)
+        return self._select(f"ORDER BY {_WAITING_FIRST if waiting_first else ''}updated DESC LIMIT ?", limit)
+
+    def search(self, text: str, limit: int = -1) -> list[Thread]:
+        """Those with every word of `text` in their name, title or what was said; waiting ones first, then the newest.
+
+        A word is any run of characters, with no operators, so Chinese needs no spaces.
+        """
+        words = list(dict.fromkeys(_folded(text).split()))[:_SEARCHED_WORDS]
+        has_word = (
+            " AND (id IN (SELECT thread_id FROM said WHERE instr(text, ?{0}))"
+            " OR instr(folded(title || ' ' || coalesce(name, '')), ?{0}))"
+        )
+        conditions = "".join(has_word.format(number) for number, _ in enumerate(words, 2))
+        return self._select(f"WHERE true{conditions} ORDER BY {_WAITING_FIRST}updated DESC LIMIT ?1", limit, *words)
+
+    def add_said(self, thread_id: str, write: Any) -> None:
+        """Make searchable what the user and the model say in a write of messages."""
+        for message in write if isinstance(write, list) else [write]:
+            is_speech = getattr(message, "type", None) in ("human", "ai")
+            if is_speech and "pawl_note" not in message.response_metadata and (text := text_of(message)):
+                self.database.change("INSERT INTO said VALUES (?, ?)", thread_id, _folded(text[:_SEARCHED_CHARS]))
+
+    def short_ids(self, threads: list[Thread]) -> list[str]:
+        """For each thread, a short prefix of its id that means no other thread."""
+        rows = self.database.rows("SELECT id FROM threads UNION SELECT name FROM threads WHERE name NOT NULL")
+        known = sorted(str(word) for (word,) in rows)
+        return [_short_id(thread.id, known) for thread in threads]
 
     def get(self, reference: str) -> Thread:
         """The thread with this id, name or unambiguous id prefix."""
@@ -107,7 +140,7 @@ class Threads:
         with hold_thread(self.database.place, thread_id):
             with self.database.transaction() as connection:
                 connection.execute("DELETE FROM threads WHERE id = ?", (thread_id,))
-                for table in ("checkpoints", "writes", "ledger"):
+                for table in ("checkpoints", "writes", "ledger", "said", "spans"):
                     connection.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
             if self.database.path:
                 remove_lock(self.database.path, thread_id)
@@ -130,6 +163,11 @@ class Threads:
         rows = self.database.rows("SELECT value FROM ledger WHERE key = ? AND thread_id = ?", key, thread_id)
         with self.database.decoding():
             return _unpack(rows[0][0]) if rows else None
+
+    def records(self, thread_id: str, key_prefix: str) -> list[Any]:
+        query = "SELECT value FROM ledger WHERE key >= ?1 AND key < ?1 || '~' AND thread_id = ?2"
+        with self.database.decoding():
+            return [_unpack(value) for (value,) in self.database.rows(query, key_prefix, thread_id)]
 
     def copy_records(self, source_id: str, target_id: str, key_prefixes: list[str]) -> None:
         query = (
@@ -171,6 +209,20 @@ class Threads:
 
 def _thread(id: str, name: str | None, title: str, workspace: bytes | None, options: str, *rest: Any) -> Thread:
     return Thread(id, name, title, os.fsdecode(workspace) if workspace else None, json.loads(options), *rest)
+
+
+def _folded(text: str) -> bytes:
+    """Without differences of case or width."""
+    return unicodedata.normalize("NFKC", text).casefold().encode(errors="replace")
+
+
+def _short_id(thread_id: str, known: list[str]) -> str:
+    if not (_LOOKS_LIKE_ID.fullmatch(thread_id) and thread_id == thread_id.lower()):
+        return thread_id
+    at = bisect_left(known, thread_id)
+    neighbours = [*known[max(at - 1, 0) : at], *known[at + 1 : at + 2]]
+    shared = (len(os.path.commonprefix([thread_id, other])) + 1 for other in neighbours)
+    return thread_id[: max([_SHORT_ID_CHARS, *shared])]
 
 
 def _unpack(packed: bytes) -> Any:

@@ -7,6 +7,13 @@ from uuid import NAMESPACE_OID, uuid5
 REMOVE_ALL = "__remove_all__"
 
 
+def text_of(message: Any) -> str:
+    if isinstance(message.content, str):
+        return message.content
+    blocks = (block if isinstance(block, str) else block.get("text", "") for block in message.content)
+    return "".join(blocks)
+
+
 def merge(history: list[Any], arrivals: Iterable[Any]) -> list[Any]:
     """LangGraph's `add_messages`, except that a result always lands behind its call, in call order.
 
