@@ -102,9 +102,17 @@ async def _outputs(setup: Setup, step: Step, request: ToolCallRequest) -> Output
     except (Exception, SystemExit) as error:
         if isinstance(error, GraphBubbleUp | StorageError | MissingHook | OutcomeUnknown) or is_invalid_resume(error):
             raise
+        if _is_timeout(error) and step.ledger.durable and not may_repeat(request.tool):
+            raise OutcomeUnknown(str(error)) from error
         returned = error_result(call, f"Error: {type(error).__name__}: {error}")
     outputs = returned if isinstance(returned, list) else [returned]
     return [await for_storing(setup, step, request.tool, output) for output in outputs]
+
+
+def _is_timeout(error: BaseException) -> bool:
+    """Whether the tool stopped waiting for an answer. Each HTTP library has a class of its own for that."""
+    names = " ".join(kind.__name__ for kind in type(error).__mro__)
+    return "Timeout" in names and "ConnectTimeout" not in names
 
 
 def _executor(setup: Setup, mode: Mode) -> Callable[[ToolCallRequest], Awaitable[Any]]:

@@ -39,6 +39,8 @@ def _meet(trouble):
         os.kill(os.getpid(), signal.SIGKILL)
     if trouble == "offline":
         raise ConnectionError("the bank is offline")
+    if trouble == "silence":
+        raise TimeoutError("the bank did not answer")
     go, deadline = Path("go").resolve(), time.monotonic() + 120
     while trouble == "wait" and not go.exists() and time.monotonic() < deadline:
         time.sleep(0.01)

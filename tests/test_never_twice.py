@@ -158,6 +158,12 @@ def test_a_timeout_is_uncertain_unless_the_call_may_be_repeated(provider, worksp
     assert (wired, "timed out" in late, logged().count("1")) == ("wired 1", True, 2)
 
 
+@every_way
+def test_a_side_effects_own_timeout_is_uncertain(provider, workspace, way):
+    provider.add(call("pay", amount=1, trouble="silence"))
+    assert waiting(Teller(way)(user("pay"))) == [("uncertain", 1)]
+
+
 @pytest.mark.parametrize("decision", ["approve", "reject"])
 @pytest.mark.parametrize("method", ["invoke", "ainvoke"])
 async def test_a_late_result_is_taken_up_whatever_the_person_says(provider, workspace, method, decision):
