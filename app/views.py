@@ -20,7 +20,7 @@ def summary(threads: Threads, thread: Thread) -> dict[str, Any]:
             "thread_id": thread.id,
             "name": thread.name,
             "title": thread.title,
-            "status": _status(threads, thread),
+            "status": status_of(threads, thread),
             "workspace": thread.workspace,
             "created": _moment(thread.created),
             "updated": _moment(thread.updated),
@@ -38,7 +38,7 @@ def whole(threads: Threads, thread: Thread) -> dict[str, Any]:
 def trace(threads: Threads, thread: Thread) -> dict[str, Any]:
     """Every model call, tool call and decision, in the order of their starts. docs/traces.md lists the fields."""
     with threads.database.decoding():
-        entries = entries_of(threads, thread.id, is_running=_status(threads, thread) == "running")
+        entries = entries_of(threads, thread.id, is_running=status_of(threads, thread) == "running")
         return {"thread_id": thread.id, "entries": entries, "totals": totals_of(entries)}
 
 
@@ -71,7 +71,7 @@ def _step(number: int, message: Any) -> dict[str, Any]:
     return step
 
 
-def _status(threads: Threads, thread: Thread) -> str:
+def status_of(threads: Threads, thread: Thread) -> str:
     if thread.status != "interrupted" or not threads.database.path:
         return thread.status
     from ..checkpoints.locks import is_live

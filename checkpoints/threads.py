@@ -221,8 +221,10 @@ def _short_id(thread_id: str, known: list[str]) -> str:
         return thread_id
     at = bisect_left(known, thread_id)
     neighbours = [*known[max(at - 1, 0) : at], *known[at + 1 : at + 2]]
-    shared = (len(os.path.commonprefix([thread_id, other])) + 1 for other in neighbours)
-    return thread_id[: max([_SHORT_ID_CHARS, *shared])]
+    length = _SHORT_ID_CHARS
+    while length < len(thread_id) and any(other.startswith(thread_id[:length]) for other in neighbours):
+        length += 1
+    return thread_id[:length]
 
 
 def _unpack(packed: bytes) -> Any:

@@ -1,33 +1,80 @@
 """The commands about stored threads."""
 
+import os
+import sys
+import time
 from pathlib import Path
+from typing import Any
 
 import click
 
 from ..app import views
 from ..app.home import data_folder, delete_thread, stored_threads
 from ..app.result import Request
+from ..checkpoints.threads import Thread, Threads
 from ..common.errors import PawlError
 from . import requests
 from .options import json_option, open_agent
 from .progress import say
+from .rows import broken, cells, fitted, print_row, roughly, width
 from .text import as_json, call_line, one_line, visible
 
 _RESULT_CHARS = 2000
+_LISTED_AT_A_TERMINAL = 20
+_LONGEST_ID = 36
+_FEWEST_CELLS_FOR_WORKSPACES = 64
+_STATUS_STYLES = {"waiting": "yellow", "running": "cyan", "failed": "red", "done": "dim"}
+_ROLE_STYLES = {"user": "cyan", "assistant": "bold", "note": "dim"}
 
 
 @click.command()
+@click.option("--search", metavar="TEXT", default="", help="Only those with all these words, in the title or said.")
+@click.option("--limit", type=click.IntRange(1, 2**31), metavar="N", help="At most this many (20 at a terminal).")
 @json_option
-def threads(json: bool) -> None:
+def threads(search: str, limit: int | None, json: bool) -> None:
     """List threads, waiting ones first."""
     stored = stored_threads(data_folder())
-    rows = [views.summary(stored, thread) for thread in stored.recent(waiting_first=True)]
     if json:
-        print(as_json(rows))
-    elif not rows:
-        say("No threads yet. Start one with `pawl run TASK`.")
-    for row in [] if json else rows:
-        print(f"{row['thread_id']}  {row['status']:<11} {one_line(row['name'] or '')} {one_line(row['title'], 60)}")
+        return print(as_json([views.summary(stored, thread) for thread in stored.search(search, limit or -1)]))
+    return print_threads(stored, search, limit or (_LISTED_AT_A_TERMINAL if sys.stdout.isatty() else None))
+
+
+def print_threads(stored: Threads, search: str = "", limit: int | None = _LISTED_AT_A_TERMINAL) -> None:
+    """A table that fits the terminal. Where that is narrow, the workspaces go first."""
+    found = stored.search(search, limit + 1 if limit else -1)
+    if not found:
+        return say("No thread has all those words." if search else "No threads yet. Start one with `pawl run TASK`.")
+    listed, now = found[:limit], time.time()
+    with stored.database.decoding():
+        rows = [
+            (short, _title(each), views.status_of(stored, each), roughly(now - each.updated), _folder(each.workspace))
+            for each, short in zip(listed, stored.short_ids(listed), strict=True)
+        ]
+    rows.insert(0, ("ID", "TITLE", "STATUS", "AGE", "WORKSPACE"))
+    ids, titles, statuses, ages, folders = (max(map(cells, column)) for column in zip(*rows, strict=True))
+    ids = min(ids, _LONGEST_ID)
+    room = width() - ids - statuses - ages - 6
+    folders = min(folders, max(room // 3, room - titles - 2)) if width() >= _FEWEST_CELLS_FOR_WORKSPACES else 0
+    titles = max(min(titles, room - (folders and folders + 2)), 4)
+    for number, (short, title, status, age, folder) in enumerate(rows):
+        pieces = [
+            (f"{fitted(short, ids)}  ", "cyan"),
+            (f"{fitted(title, titles)}  ", ""),
+            (f"{fitted(status, statuses)}  ", _STATUS_STYLES.get(status, "")),
+            (f"{age:>{ages}}  ", ""),
+            (fitted(folder, folders, keep_end=True) if folders else "", "dim"),
+        ]
+        print_row(*(pieces if number else [("".join(text for text, _ in pieces).rstrip(), "bold")]))
+    return say("There are more: see `pawl threads --limit N` or `--search TEXT`.") if found != listed else None
+
+
+def _title(thread: Thread) -> str:
+    return ": ".join(filter(None, [thread.name, thread.title])) or "(untitled)"
+
+
+def _folder(workspace: str | None) -> str:
+    folder, home = workspace or "", os.path.expanduser("~")
+    return f"~{folder.removeprefix(home)}" if (folder + os.sep).startswith(home + os.sep) else folder
 
 
 @click.command()
@@ -36,22 +83,39 @@ def threads(json: bool) -> None:
 def show(thread: str, json: bool) -> None:
     """Show a thread, step by step."""
     stored = stored_threads(data_folder())
-    whole = views.whole(stored, stored.get(thread))
+    whole = views.whole(stored, found := stored.get(thread))
     if json:
         return print(as_json(whole))
-    print(f"Thread {whole['thread_id']} ({whole['status']}) in {visible(str(whole['workspace']))}")
-    for step in whole["steps"]:
-        text = step["content"]
-        if step["role"] == "tool" and len(text) > _RESULT_CHARS:
-            text = f"{text[:_RESULT_CHARS]}… ({len(text):,} characters; `pawl export` has them all)"
-        lines = [
-            *visible(text).splitlines(),
-            *(f"→ {call_line(call['name'], call['args'], 400)}" for call in step.get("tool_calls", ())),
-        ]
-        print(f"{step['step']:>3} {visible(step.get('tool') or step['role'])}: " + "\n    ".join(lines))
+    with stored.database.decoding():
+        print_row((fitted(_title(found), width()).rstrip(), "bold"))
+        _print_under("", "", visible(f"Thread {found.id} ({whole['status']}) in {_folder(found.workspace)}"), "dim")
+        for step in whole["steps"]:
+            _print_step(step)
     for request in map(Request.from_record, whole["pending"]):
-        print(requests.describe(request), requests.commands_for(request), sep="\n")
+        print("", requests.describe(request), requests.commands_for(request), sep="\n")
     return None
+
+
+def _print_step(step: dict[str, Any]) -> None:
+    text, is_result = step["content"].replace("\r\n", "\n"), step["role"] == "tool"
+    if is_result and len(text) > _RESULT_CHARS:
+        text = f"{text[:_RESULT_CHARS]}… ({len(text):,} characters; `pawl export` has them all)"
+    calls = (f"→ {call_line(call['name'], call['args'], 400)}" for call in step.get("tool_calls", ()))
+    if step["role"] == "user":
+        print()
+    style = _ROLE_STYLES.get(step["role"], "red" if step.get("status") == "error" else "green")
+    heading = f"{step['step']:>3} {one_line(step.get('tool') or step['role'])}: "
+    _print_under(heading, style, "\n".join([*visible(text).splitlines(), *calls]), "dim" if is_result else "")
+
+
+def _print_under(heading: str, heading_style: str, text: str, style: str) -> None:
+    """Later lines are indented, so that no text can pass for a step. A pipe gets them unbroken."""
+    indent, lines = " " * min(len(heading), 4), f"{heading}{text}".split("\n")
+    if sys.stdout.isatty():
+        lines = [row for line in lines for row in broken(line, width() - len(indent))]
+    print_row((lines[0][: len(heading)], heading_style), (lines[0][len(heading) :], style))
+    for line in lines[1:]:
+        print_row((indent, ""), (line, style))
 
 
 @click.command()
