@@ -1,0 +1,185 @@
+// The open thread. The server holds the truth: this draws its state and follows its live run, whoever started it.
+
+import * as api from "./api.js";
+import { cardsFor } from "./cards.js";
+import { showPhase } from "./composer.js";
+import { byId, focusForTyping, kept, make, setChildren } from "./dom.js";
+import { clearProblem, showProblem } from "./problem.js";
+import { Transcript } from "./transcript.js";
+import { words } from "./words.js";
+
+const TITLE_CHARS = 80;
+const isLive = (run) => ["pending", "running"].includes(run?.status);
+
+export class Conversation {
+  #transcript = new Transcript();
+  #closed = new AbortController();
+  #pauses = new Map();
+  #host;
+  // What the server said of the thread when it was last drawn.
+  #version = null;
+  #isSyncing = false;
+  // A run that this tab is starting or following.
+  #run = null;
+  #failure = null;
+
+  /** `id` is null for a thread not yet made. `host` has `rowOf(id)`, `created(id)` and `changed()`. */
+  constructor(id, host) {
+    [this.id, this.#host] = [id, host];
+    byId("transcript").replaceChildren(this.#transcript.node);
+    byId("notices").replaceChildren();
+    byId("cards").replaceChildren();
+    byId("welcome").hidden = Boolean(id);
+    this.#show("idle");
+  }
+
+  close() {
+    this.#closed.abort();
+  }
+
+  /** Cheap unless something has changed. */
+  async sync() {
+    if (!this.id || this.#run || this.#isSyncing) return;
+    this.#isSyncing = true;
+    try {
+      const [row, run] = [this.#host.rowOf(this.id), await api.latestRun(this.id, this.#closed.signal)];
+      const version = JSON.stringify([row, run?.run_id, run?.status]);
+      if (version === this.#version) return;
+      const state = await api.state(this.id, this.#closed.signal);
+      if (this.#run) return;
+      this.#version = version;
+      this.#transcript.draw(state.values?.messages ?? []);
+      if (isLive(run)) this.#follow(run, { isOwn: false });
+      else this.#settle(state, run, row);
+    } catch (error) {
+      // A thread that is gone is not asked for again.
+      if (error.status === 404) [this.id, this.#version] = [null, null];
+      throw error;
+    } finally {
+      this.#isSyncing = false;
+    }
+  }
+
+  /** Like the other ways to start a run, resolves to whether the server took it. */
+  async send(text) {
+    byId("welcome").hidden = true;
+    const shown = this.#transcript.addFromUser(text);
+    const title = [...text.trim().replace(/\s+/g, " ")].slice(0, TITLE_CHARS).join("");
+    const isTaken = await this.#start({ input: { messages: [{ role: "user", content: text }] } }, title);
+    if (!isTaken) shown.remove();
+    return isTaken;
+  }
+
+  async stop() {
+    const run = await this.#run;
+    if (run) await api.cancel(this.id, run.run_id);
+  }
+
+  async #start(fields, title) {
+    if (this.#run) return false;
+    clearProblem();
+    this.#show("working");
+    for (const pause of this.#pauses.values()) pause.disabled = true;
+    this.#run = this.#create(fields, title).catch(showProblem);
+    const run = await this.#run;
+    if (run) this.#follow(run, { isOwn: true });
+    else this.#release();
+    this.#host.changed();
+    focusForTyping(byId("message"));
+    return Boolean(run);
+  }
+
+  async #create(fields, title) {
+    if (!this.id) {
+      this.id = (await api.createThread(title)).thread_id;
+      if (!this.#closed.signal.aborted) this.#host.created(this.id);
+    }
+    return api.startRun(this.id, fields);
+  }
+
+  #release() {
+    [this.#run, this.#version] = [null, null];
+    for (const pause of this.#pauses.values()) pause.disabled = false;
+    if (!this.id) this.#show("idle");
+  }
+
+  async #follow(run, { isOwn }) {
+    if (this.#closed.signal.aborted) return;
+    [this.#run, this.#failure] = [run, null];
+    this.#show("working");
+    this.#showPauses([]);
+    byId("notices").replaceChildren();
+    // Another tab's message may not have been stored when the state was read. It is by the time the model starts.
+    let mayLackInput = !isOwn;
+    try {
+      for await (const [name, data] of api.runEvents(this.id, run.run_id, this.#closed.signal)) {
+        if (name === "error") this.#failure = data.message ?? data.error;
+        if (name !== "custom") continue;
+        if (mayLackInput && data.type === "model_start") {
+          mayLackInput = false;
+          this.#transcript.draw((await api.state(this.id, this.#closed.signal)).values.messages);
+        }
+        this.#transcript.apply(data);
+        this.#notify(data);
+      }
+      this.#release();
+      this.#host.changed();
+    } catch (error) {
+      // The next poll finds the run again, if it is still there.
+      this.#release();
+      showProblem(error);
+    }
+  }
+
+  #notify({ type, text, reason }) {
+    const notice = { notice: text, retry: `${words.retrying} ${reason}`, compacted: words.compacted }[type];
+    if (notice) byId("notices").append(make("p", notice));
+  }
+
+  #settle(state, run, row) {
+    if (row?.status === "running" && !run) return this.#showElsewhere();
+    const interrupts = state.interrupts?.length ? state.interrupts : state.tasks.flatMap((task) => task.interrupts ?? []);
+    this.#showPauses(interrupts);
+    this.#transcript.rest(interrupts.length ? "waiting" : "pending");
+    const last = state.values?.messages?.at(-1);
+    if (run && last?.tool_calls?.some((call) => call.name === "plan")) this.#recallPlan(run);
+    if (interrupts.length) return this.#show("paused");
+    if (row?.status === "running") return this.#showElsewhere();
+    const isUnfinished = state.next.length > 0 || (last && last.type !== "ai");
+    const failure = this.#failure ?? run?.error_message ?? state.tasks.find((task) => task.error)?.error;
+    if (isUnfinished) this.#show(run?.status === "error" || row?.status === "failed" ? "broken" : "stopped", failure);
+    else if (last?.response_metadata?.pawl_stopped) this.#show("limit");
+    else this.#show(run?.status === "error" && this.#failure ? "broken" : "idle", failure);
+  }
+
+  /** How far an unfinished plan has come is not in the state, but the server may still have its events. */
+  async #recallPlan(run) {
+    try {
+      for await (const [name, data] of api.runEvents(this.id, run.run_id, this.#closed.signal)) {
+        if (name === "custom" && data.type === "plan" && !this.#run) this.#transcript.apply(data);
+      }
+      if (!this.#run) this.#transcript.rest(this.#pauses.size ? "waiting" : "pending");
+    } catch {
+      // Its steps then show as not run, until it goes on.
+    }
+  }
+
+  #showElsewhere() {
+    this.#showPauses([]);
+    this.#show("elsewhere");
+  }
+
+  #showPauses(interrupts) {
+    const resume = (answer) => this.#start({ command: { resume: answer } });
+    const before = this.#pauses;
+    const entry = (pause, key) => [key, kept(before, key, () => cardsFor(this.id, pause, resume))];
+    this.#pauses = new Map(interrupts.map((pause) => entry(pause, JSON.stringify(pause))));
+    setChildren(byId("cards"), [...this.#pauses.values()]);
+  }
+
+  #show(phase, failure) {
+    // Aegra takes no input only together with a checkpoint, and an empty one means the latest.
+    const resume = () => this.#start({ input: null, checkpoint: {} });
+    if (!this.#closed.signal.aborted) showPhase(phase, phase === "broken" && failure, resume);
+  }
+}

@@ -1,0 +1,153 @@
+// A thread's messages: those that are stored, then what a live run adds.
+
+import { Call } from "./calls.js";
+import { kept, make, setChildren } from "./dom.js";
+import { GrowingMarkdown, markdown } from "./markdown.js";
+import { words } from "./words.js";
+
+const MESSAGES_AT_A_TIME = 60;
+
+export const isFromUser = (message) => message.type === "human" && !message.response_metadata?.pawl_note;
+
+export function textOf({ content }) {
+  return typeof content === "string" ? content : content.map((block) => block.text ?? (block.type ? "" : block)).join("");
+}
+
+const reasoningOf = (message) => message.additional_kwargs?.reasoning_content ?? "";
+const folded = (title, body) => make("details.aside", make("summary", title), body);
+const fromUser = (text) => make("div.user", { dir: "auto" }, text);
+
+function drawn(message) {
+  const [text, reasoning] = [textOf(message), reasoningOf(message)];
+  if (message.type !== "ai") return isFromUser(message) ? fromUser(text) : folded(words.note, make("p", text));
+  return make("div.reply", reasoning && folded(words.reasoning, make("p", reasoning)), text.trim() && markdown(text));
+}
+
+export class Transcript {
+  node = make("div.messages");
+  #earlier = make("button.quiet.earlier", { onclick: () => this.#showEarlier() }, words.earlier);
+  #messages = [];
+  #first = null;
+  #nodes = new Map();
+  #calls = new Map();
+  #storedReplies = new Set();
+  #reply = null;
+  #running = [];
+
+  /** Replaces whatever was live. Only the latest messages get nodes, so that a long thread opens at once. */
+  draw(messages) {
+    this.#messages = messages;
+    this.#first = this.#pageBefore(messages.length, this.#first ?? Infinity);
+    this.#reply = null;
+    this.#running = [];
+    const task = messages.slice(messages.findLastIndex(isFromUser) + 1).filter((message) => message.type === "ai");
+    this.#storedReplies = new Set(task.map((message) => reasoningOf(message) + textOf(message)));
+    setChildren(this.node, [this.#first > 0 && this.#earlier, ...this.#nodesOf(messages.slice(this.#first))]);
+  }
+
+  /** Gives `status` to the calls that have no result. */
+  rest(status) {
+    for (const call of this.#calls.values()) call.rest(status);
+  }
+
+  addFromUser(text) {
+    return this.node.appendChild(fromUser(text));
+  }
+
+  /** Takes one event of a run. A replay may repeat what is stored already, which then shows once. */
+  apply(event) {
+    if (event.purpose) return;
+    switch (event.type) {
+      case "model_start":
+      case "retry":
+        return this.#endReply({ keep: false });
+      case "reasoning":
+      case "text":
+        return this.#addToReply(event);
+      case "model_end":
+        return this.#endReply({ keep: true });
+      case "tool_start":
+        this.#running.push(this.#liveCall(event.id, event.tool).describe(event.args));
+        return this.#running.at(-1).setStatus("running");
+      case "tool_output":
+        return this.#running.at(-1)?.addOutput(event.text);
+      case "tool_end":
+        this.#liveCall(event.id, event.tool).finish(event.status, event.result, event.seconds);
+        this.#running = this.#running.filter((call) => call.status === "running");
+        return;
+      case "plan":
+        return this.#updatePlan(event);
+    }
+  }
+
+  #pageBefore(end, atMost = Infinity) {
+    let first = Math.max(0, Math.min(end - MESSAGES_AT_A_TIME, atMost));
+    while (first > 0 && this.#messages[first].type === "tool") first--;
+    return first;
+  }
+
+  #showEarlier() {
+    const [end, top] = [this.#first, this.#earlier.nextElementSibling];
+    this.#first = this.#pageBefore(end);
+    this.#earlier.after(...this.#nodesOf(this.#messages.slice(this.#first, end)));
+    if (!this.#first) this.#earlier.remove();
+    top.scrollIntoView({ block: "center" });
+  }
+
+  #nodesOf(messages) {
+    return messages.flatMap((message) => {
+      if (message.type === "tool") {
+        this.#calls.get(message.tool_call_id)?.finish(message.status ?? "success", textOf(message));
+        return [];
+      }
+      const calls = [...(message.tool_calls ?? []), ...(message.invalid_tool_calls ?? [])];
+      return kept(this.#nodes, message.id ?? message, () => [
+        drawn(message),
+        ...calls.map(({ id, name, args }) => this.#call(id, name).describe(typeof args === "object" ? { ...args } : {}).node),
+      ]);
+    });
+  }
+
+  #call(id, tool) {
+    return kept(this.#calls, id, () => new Call(tool ?? "?"));
+  }
+
+  #liveCall(id, tool) {
+    // A step's id is its plan's, a dot, and its own.
+    for (let dot = id.indexOf("."); dot > 0; dot = id.indexOf(".", dot + 1)) {
+      const plan = this.#calls.get(id.slice(0, dot));
+      if (plan?.tool === "plan") return plan.step(id.slice(dot + 1), tool);
+    }
+    const call = this.#call(id, tool);
+    if (!call.node.parentNode) this.node.append(call.node);
+    return call;
+  }
+
+  #updatePlan({ id, steps }) {
+    const plan = this.#liveCall(id, "plan");
+    for (const step of steps) plan.step(step.id, step.tool).setStatus(step.status);
+    const status = ["running", "waiting", "failed"].find((each) => steps.some((step) => step.status === each));
+    plan.setStatus(status ?? "done");
+  }
+
+  #addToReply({ type, text }) {
+    this.#reply ??= { node: this.node.appendChild(make("div.reply")), text: "", reasoning: "" };
+    const reply = this.#reply;
+    reply[type] += text;
+    if (type === "text") {
+      if (!reply.growing) reply.node.append((reply.growing = new GrowingMarkdown()).node);
+      reply.growing.add(text);
+    } else {
+      if (!reply.thoughts) reply.node.prepend(folded(words.reasoning, (reply.thoughts = make("p"))));
+      reply.thoughts.append(text);
+    }
+  }
+
+  #endReply({ keep }) {
+    const reply = this.#reply;
+    this.#reply = null;
+    if (!reply) return;
+    if (keep && !this.#storedReplies.has(reply.reasoning + reply.text)) reply.growing?.node.replaceWith(markdown(reply.text));
+    else reply.node.remove();
+  }
+}
