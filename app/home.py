@@ -1,6 +1,7 @@
 """The data folder, and what is kept where."""
 
 import os
+from contextlib import closing
 from pathlib import Path
 
 from platformdirs import user_config_path, user_data_path
@@ -38,6 +39,10 @@ def stored_threads(home: Path) -> Threads:
 
 def delete_thread(home: Path, threads: Threads, thread_id: str) -> None:
     from ..tools.jobs import forget_jobs
+    from .served_book import RUNS_FILE, Book
 
     threads.delete(thread_id)
     forget_jobs(home, thread_id)
+    if (home / RUNS_FILE).exists():
+        with closing(Book(home)) as book:
+            book.forget(thread_id)
