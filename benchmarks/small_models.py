@@ -16,12 +16,13 @@ from typing import Any
 
 import langchain.agents
 from langchain.agents.middleware import wrap_tool_call
-from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage, messages_from_dict
 from langchain_openai import ChatOpenAI
 from langgraph.errors import GraphRecursionError
 from small_models_tasks import FILES, HIGHS, Task, half
 
 import pawl
+from pawl.nodes.state import as_messages
 from pawl.tools.calculate import calculate
 from pawl.tools.files import file_tools
 from pawl.tools.traits import NothingDone
@@ -35,7 +36,7 @@ MAX_STEPS, MAX_TOKENS = 6, 256
 
 class Weather(WeatherService):
     def forecast(self, query: dict[str, str]) -> dict[str, Any]:
-        reply = super().forecast(query)
+        reply: dict[str, Any] = super().forecast(query)
         reply["daily"]["temperature_2m_max"] = [HIGHS.get(float(query["latitude"]), 20.5)]
         return reply
 
@@ -86,7 +87,9 @@ def run_command(prompt: str, folder: Path, weather: Weather) -> list[AnyMessage]
         if done.returncode not in (0, 3, 4):
             sys.exit(f"The command broke, which says nothing about the model:\n{done.stderr.decode()}")
         with pawl.Agent(home=home) as agent:
-            messages = agent.threads.messages(json.loads(done.stdout)["thread_id"])
+            stored = agent.threads.messages(json.loads(done.stdout)["thread_id"])
+        # The thread index gives look-alikes of LangChain's messages.
+        messages = as_messages(messages_from_dict([{"type": each.type, "data": vars(each)} for each in stored]))
         # What is said at the step limit is not an answer.
         return messages[:-1] if done.returncode == 4 else messages
 

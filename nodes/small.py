@@ -38,7 +38,7 @@ class _Coach:
     async def __call__(self, step: Step, request: ModelRequest[Any], inner: Handler) -> ModelResponse[Any]:
         history = request.messages
         shown = request.override(system_message=request.system_message or _SYSTEM, messages=shown_history(history))
-        if request.tool_choice:
+        if request.tool_choice or not history:
             return await inner(shown)
 
         progress = Progress.of(history, self.tools)

@@ -1,8 +1,10 @@
 """The real command with the real embedded model: no key, no endpoint, nothing scripted."""
 
 import pytest
+import xllamacpp
 
-from pawl import local_model
+from pawl.models.local import DEFAULT_MODEL
+from pawl.models.local_files import model_file
 
 pytestmark = pytest.mark.real_model
 
@@ -29,10 +31,12 @@ def test_a_result_is_written_after_approval_and_the_thread_goes_on(pawl, workspa
 
 
 def test_a_llama_cpp_server_works_through_base_url(pawl):
-    server = local_model()
-    key = {"PAWL_API_KEY": server.openai_api_key.get_secret_value()}
-    # The server samples at its own temperature, so only what the tool gave is certain.
-    done = pawl("run", "--base-url", server.openai_api_base, "Use the calculate tool to work out 47 * 89.", env=key)
+    settings = xllamacpp.CommonParams()
+    settings.model.path = str(model_file(DEFAULT_MODEL))
+    settings.n_ctx, settings.hostnames, settings.port = 8192, ["127.0.0.1"], 0
+    settings.sampling.temp = 0  # Pawl sends no temperature to a server that it does not know
+    server = xllamacpp.Server(settings)
+    done = pawl("run", "--base-url", f"{server.listening_address}/v1", "What is 47 * 89?")
     assert "embedded" not in done.stderr
-    assert any(line.startswith("✓ calculate") and line.endswith("4183") for line in done.stderr.splitlines())
-    assert done.stdout.strip()
+    assert "✓ calculate" in done.stderr
+    assert "4183" in digits(done.stdout)
