@@ -27,7 +27,8 @@ from .workshop import Prepared
 
 MAX_TASK_CHARS = 20_000_000
 # The step limit and the loop guard bound a task; LangGraph's own limit must not come first.
-_NO_RECURSION_LIMIT = 10**9
+NO_RECURSION_LIMIT = 10**9
+GO_ON = "Go on with the task."
 
 
 class Runs:
@@ -68,7 +69,7 @@ class Runs:
                     f"Thread {thread.id} holds no task yet. Give it one with `pawl run -t {thread.id} TASK`."
                 )
             elif STOPPED in messages[-1].response_metadata:
-                await self._go_on(result, relay, thread, {"messages": [note("resume", "Go on with the task.")]})
+                await self._go_on(result, relay, thread, {"messages": [note("resume", GO_ON)]})
             else:
                 self._ended(result, thread, messages)
         return result
@@ -132,7 +133,7 @@ class Runs:
         config: RunnableConfig = {
             "configurable": {"thread_id": thread.id, HELD: True},
             "callbacks": [relay],
-            "recursion_limit": _NO_RECURSION_LIMIT,
+            "recursion_limit": NO_RECURSION_LIMIT,
         }
         try:
             with relay.recording(self._saver, thread.id, prepared):
