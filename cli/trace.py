@@ -27,7 +27,7 @@ _OUTCOMES = {
 }
 _DECIDED = {
     "allow": "allowed",
-    "ask": "held for a person",
+    "ask": "held",
     "forbid": "forbidden",
     "approve": "approved",
     "edit": "edited and approved",
