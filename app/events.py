@@ -15,7 +15,6 @@ from ..checkpoints.saver import SqliteCheckpointer
 from ..common.progress import Event, Listener, listening
 from ..models.endpoint import without_secrets
 from .result import Usage
-from .telemetry import export_of
 from .traces import Recorder
 from .workshop import Prepared
 
@@ -52,7 +51,7 @@ class Relay(BaseCallbackHandler):
         self._server = self.mask(without_secrets(getattr(prepared.setup.model, "openai_api_base", None) or ""))
         failure = None
         with listening(self):
-            self._record = Recorder(saver.threads, thread_id, self.mask, export_of(thread_id), offload=saver.offload)
+            self._record = Recorder(saver.threads, thread_id, self.mask, offload=saver.offload)
             self._record({"type": "open"})
             try:
                 yield

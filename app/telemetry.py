@@ -22,23 +22,23 @@ _PROVIDERS = {
 }
 
 
-def export_of(thread_id: str) -> "Export | None":
+def export_of(thread_id: str, start: float) -> "Export | None":
     exporters = os.getenv("OTEL_TRACES_EXPORTER") or ("otlp" if _otlp_setting("ENDPOINT") else "none")
     if exporters == "none" or os.getenv("OTEL_SDK_DISABLED", "").lower() == "true":
         return None
     tracer = _tracer(exporters)
-    return tracer and Export(tracer, thread_id)
+    return tracer and Export(tracer, thread_id, start)
 
 
 class Export:
     """One run: an `invoke_agent` span, with the trace's spans as its children."""
 
-    def __init__(self, tracer: "Tracer", thread_id: str) -> None:
+    def __init__(self, tracer: "Tracer", thread_id: str, start: float) -> None:
         from opentelemetry.trace import set_span_in_context
 
         self._tracer, self._thread = tracer, {"gen_ai.conversation.id": thread_id}
         attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "pawl", **self._thread}
-        self._root = tracer.start_span("invoke_agent pawl", attributes=attributes)
+        self._root = tracer.start_span("invoke_agent pawl", attributes=attributes, start_time=_nanoseconds(start))
         self._context = set_span_in_context(self._root)
         capture = os.getenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "")
         self._with_content = capture.lower() in ("true", "span_only", "span_and_event")

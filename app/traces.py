@@ -5,13 +5,14 @@ import logging
 import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any
 
 from ..checkpoints.spans import Kind, Span, Spans
 from ..checkpoints.threads import Threads
 from ..common.progress import Event
 from ..common.text import well_formed
-from .telemetry import Export
+from .telemetry import Export, export_of
 
 # Of longer arguments and results only the start is kept here: the history has the whole.
 SHORT_CHARS = 120
@@ -24,10 +25,9 @@ logger = logging.getLogger(__name__)
 class Recorder:
     """Takes the events of one run, from `open` to `close`. `Relay.recording` is the way to use it."""
 
-    def __init__(
-        self, threads: Threads, thread_id: str, mask: Callable[[str], str], export: Export | None, *, offload: bool
-    ) -> None:
-        self._threads, self._thread_id, self._mask, self._export = threads, thread_id, mask, export
+    def __init__(self, threads: Threads, thread_id: str, mask: Callable[[str], str], *, offload: bool) -> None:
+        self._threads, self._thread_id, self._mask = threads, thread_id, mask
+        self._export: Export | None = None
         self._spans = Spans(threads.database, thread_id)
         self._writer = ThreadPoolExecutor(1) if offload else None
         self._number: int | None = None
@@ -41,12 +41,15 @@ class Recorder:
         if event["type"] not in _RECORDED:
             return
         if self._writer:
-            self._writer.submit(self._take, event, time.time())
+            self._writer.submit(copy_context().run, self._take, event, time.time())
         else:
             self._take(event, time.time())
 
     def _take(self, event: Event, now: float) -> None:
         try:
+            if event["type"] == "open":
+                # Here, since the first one reads files and an offloading saver's loop refuses that.
+                self._export = export_of(self._thread_id, now)
             # Events come from several threads, and the transaction is also their lock.
             with self._threads.database.transaction():
                 if self._number is not None or event["type"] == "open":

@@ -154,7 +154,7 @@ def test_random_damage_never_ends_in_a_traceback(tmp_path):
             damaged[at] = chance.randrange(256)
         (home := tmp_path / str(number)).mkdir()
         (home / "threads.db").write_bytes(damaged)
-        for arguments in (["threads"], ["show", "paused"], ["export", "finished"]):
+        for arguments in (["threads"], ["show", "paused"], ["trace", "paused"], ["export", "finished"]):
             error = CliRunner().invoke(entry, arguments, env={"PAWL_HOME": str(home)}).exception
             if error and not isinstance(error, package.PawlError):
                 raise error

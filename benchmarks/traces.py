@@ -1,0 +1,58 @@
+"""What recording a trace costs, and how fast many threads are listed and searched. Prints CPU times."""
+
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from langchain_core.messages import AIMessage
+
+from pawl import SqliteCheckpointer
+from pawl.app.traces import Recorder
+from pawl.checkpoints.threads import Threads
+from pawl.guards.masking import mask_secrets
+
+ROUNDS, THREADS = 2000, 10_000
+
+
+def seconds_a_round(threads: Threads) -> float:
+    record = Recorder(threads, threads.create(None).id, mask_secrets, offload=False)
+    record({"type": "open"})
+    started, tokens = time.process_time(), {"input": 1000, "output": 50, "cached": 0}
+    for number in range(ROUNDS):
+        call = {"id": f"call_{number}", "tool": "read_file", "args": {"path": f"notes/{number}.txt"}}
+        record({"type": "call_start", "id": number, "model": "model", "purpose": None, "server": None})
+        record({"type": "call_end", "id": number, "model": "model", "first_token": time.time(), "tokens": tokens})
+        record({"type": "tool_start", **call})
+        record({"type": "tool_end", **call, "status": "success", "result": "x" * 1900})
+    return (time.process_time() - started) / ROUNDS
+
+
+def fill(threads: Threads) -> None:
+    with threads.database.transaction():
+        for number in range(THREADS):
+            thread = threads.create("/projects/accounts", f"thread-{number}")
+            threads.begin_task(thread.id, f"Expense claim {number} 差旅费用", {})
+            threads.add_said(
+                thread.id, AIMessage("Hand in the receipts. 请交发票。" * 50 + "报销" * (number % 1000 == 0))
+            )
+
+
+def seconds_of_command(home: str, *arguments: str) -> float:
+    def spent() -> float:
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    before, environment = spent(), {**os.environ, "PAWL_HOME": home}
+    subprocess.run([sys.executable, "-m", "pawl", *arguments], env=environment, capture_output=True, check=True)
+    return spent() - before
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as home, SqliteCheckpointer(Path(home, "threads.db")) as saver:
+        print(f"Recording a round: {seconds_a_round(saver.threads) * 1e6:.0f} µs")
+        fill(saver.threads)
+        for command in ("threads --limit 20", "threads --search 报销", "threads", "show thread-1", "trace thread-1"):
+            print(f"pawl {command}: {min(seconds_of_command(home, *command.split()) for _ in range(3)):.2f} s")
