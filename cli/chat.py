@@ -1,47 +1,79 @@
 """The interactive chat."""
 
-import sys
+from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from ..common.errors import PawlError
-from .options import open_agent
-from .progress import say
-from .session import EXIT_CODES, carry, has_terminal
+from .keyboard import can_edit, read
+from .options import EXIT_CODES
+from .progress import has_terminal, say
+from .session import Session
 from .setup import offer_trust
+from .slash import COMMANDS, Chat, describe_commands, is_command, run_command
 from .text import visible
 
 
-def chat(thread: str | None, json: bool, options: dict[str, Any]) -> int:
+def chat(thread: str | None, options: dict[str, Any]) -> int:
     offer_trust()
-    agent = open_agent(options)
-    known = agent.threads.get_unless_new(thread) if thread is not None else None
-    status = "done"
+    state = Chat(Session(options), thread)
+    known = state.stored()
+    next_line: Callable[[], str] = partial(read, "> ")
+    if can_edit():
+        _greet(state)
+        next_line = _editor(state)
+        state.session.warm_up(known)
     if known and known.status == "waiting":
-        status = carry(agent, partial(agent.resume, known.id), json=json).status
-    while (line := _next_line()) is not None:
-        if not line:
-            continue
-        try:
-            result = carry(agent, partial(agent.run, line, thread), json=json)
-        except PawlError as error:
-            if not has_terminal():
-                raise
-            say(f"Error: {visible(str(error))}")
-            continue
-        thread, status = result.thread_id or thread, result.status
+        _attempt(partial(COMMANDS["/resume"], state))
+    for line in _lines(next_line, state):
+        _attempt(partial(run_command, state, line.strip()) if is_command(line) else partial(_send, state, line))
         # A piped line was written before the request was seen, so it must not answer or decline it.
-        if status != "done" and not has_terminal():
+        if state.is_over or (state.status != "done" and not has_terminal()):
             break
-    if thread:
-        say(f"To continue: pawl -t {thread}")
-    return 0 if has_terminal() else EXIT_CODES[status]
+    state.say_farewell()
+    return 0 if has_terminal() else EXIT_CODES[state.status]
 
 
-def _next_line() -> str | None:
-    if has_terminal():
-        print("> ", end="", file=sys.stderr, flush=True)
+def _greet(chat: Chat) -> None:
+    workspace, home = chat.workspace(), Path.home()
+    folder = "~" / workspace.relative_to(home) if workspace.is_relative_to(home) else workspace
+    say(f"Pawl · {chat.model_name()} · {folder}", "bold")
+    say("/help lists the commands. Ctrl-D leaves.", "dim")
+    chat.say_where()
+
+
+def _editor(chat: Chat) -> Callable[[], str]:
+    from .prompt import Prompt
+
+    return Prompt(chat.threads, chat.workspace, describe_commands()).read
+
+
+def _lines(next_line: Callable[[], str], chat: Chat) -> Iterator[str]:
+    while True:
+        try:
+            if (line := next_line()).strip():
+                yield line
+        except EOFError:
+            return
+        except KeyboardInterrupt:
+            if not has_terminal():
+                chat.status = "interrupted"
+                return
+            say("Ctrl-D or /exit leaves.", "dim")
+
+
+def _send(chat: Chat, line: str) -> None:
+    # A pasted first line keeps its indentation.
+    task = line.strip("\n") if "\n" in line.strip() else line.strip()
+    chat.carry(lambda agent, listener: agent.run(task, chat.thread, on_event=listener))
+
+
+def _attempt(step: Callable[[], None]) -> None:
+    """At a terminal, neither a mistake nor Ctrl-C ends the chat."""
     try:
-        return input().strip()
-    except (EOFError, KeyboardInterrupt):
-        return None
+        step()
+    except (PawlError, KeyboardInterrupt) as error:
+        if not has_terminal():
+            raise
+        say(visible(f"Error: {error}") if isinstance(error, PawlError) else "Interrupted.", "red")

@@ -6,6 +6,8 @@ import os
 import signal
 import sys
 import traceback
+from collections import UserDict
+from importlib import import_module
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -13,17 +15,32 @@ import click
 
 from ..app.result import Result, Status
 from ..common.errors import PawlError, UsageError
-from . import jobs, kb, memory, run, setup, threads, undo
-from .options import given, task_options
-from .progress import say
-from .session import EXIT_CODES
-from .text import as_json, visible
+from .completion import with_completion
+from .options import EXIT_CODES, given, run_options
+from .progress import print_result, say, silence
+from .text import visible
+
+# Each command is the function of its name in this module, which is imported only when it is needed.
+_MODULES = {
+    **dict.fromkeys(["run", "resume", "approve", "reject", "answer"], "run"),
+    **dict.fromkeys(["threads", "show", "fork", "export", "delete"], "threads"),
+    **{name: name for name in ["trace", "undo", "jobs", "kb", "memory", "serve", "worker"]},
+    **dict.fromkeys(["studio", "trust", "doctor"], "setup"),
+}
 
 
-@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+class _Commands(UserDict[str, Any]):
+    def __getitem__(self, name: str) -> click.Command:
+        return with_completion(getattr(import_module(f".{self.data[name]}", __package__), name))
+
+
+@with_completion
+@click.group(
+    commands=_Commands(_MODULES), invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.option("-t", "--thread", metavar="THREAD", help="Continue this thread, or start one of this name.")
 @click.option("-c", "--continue", "latest", is_flag=True, help="Continue the latest thread.")
-@task_options
+@run_options
 @click.version_option(package_name="pawl-agent")
 @click.pass_context
 def pawl(context: click.Context, **options: Any) -> int | None:
@@ -33,16 +50,9 @@ def pawl(context: click.Context, **options: Any) -> int | None:
         context.default_map = {command: given(options)}
         return None
     from .chat import chat
+    from .run import chosen_thread
 
-    return chat(run.chosen_thread(options.pop("thread"), options.pop("latest")), options.pop("json"), options)
-
-
-for _module in (run, threads, undo, setup):
-    for _command in vars(_module).values():
-        if isinstance(_command, click.Command):
-            pawl.add_command(_command)
-for _group in (jobs.jobs, kb.kb, memory.memory):
-    pawl.add_command(_group)
+    return chat(chosen_thread(options.pop("thread"), options.pop("latest")), options)
 
 
 def main() -> NoReturn:
@@ -52,15 +62,19 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     code = _run()
-    if code == EXIT_CODES["interrupted"]:
-        # A tool that ignores the stop must not hold the process. Its call is on record as uncertain.
+    if code == EXIT_CODES["interrupted"] or any(map(_is_importing, sys._current_frames().values())):
+        # Neither a tool that ignores the stop nor a half-loaded agent may hold the process.
         atexit._run_exitfuncs()
         os._exit(code)
     sys.exit(code)
 
 
+def _is_importing(frame: FrameType | None) -> bool:
+    return any(each.f_code.co_filename.startswith("<frozen importlib") for each, _ in traceback.walk_stack(frame))
+
+
 def _stop(number: int, frame: FrameType | None) -> NoReturn:
-    if any(each.f_code.co_filename.startswith("<frozen importlib") for each, _ in traceback.walk_stack(frame)):
+    if _is_importing(frame):
         # A library that is being imported may swallow the exception, or turn it into another.
         os._exit(_fail("interrupted", "Interrupted while starting.", EXIT_CODES["interrupted"]))
     if number == signal.SIGTERM:
@@ -81,7 +95,7 @@ def _run() -> int:
     except (KeyboardInterrupt, click.Abort):
         return _fail("interrupted", "Interrupted.", EXIT_CODES["interrupted"])
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        silence(sys.stdout)
         return 1
     except OSError as error:
         return _fail("failed", str(error), 1)
@@ -89,6 +103,9 @@ def _run() -> int:
 
 def _fail(status: Status, message: str, code: int) -> int:
     say(visible(message if status == "interrupted" else f"Error: {message}"))
-    if "--json" in sys.argv:
-        print(as_json(Result(status=status, error=message).as_json()), flush=True)
+    if {"--json", "--json-lines"} & {*sys.argv}:
+        try:
+            print_result(Result(status=status, error=message), as_event="--json-lines" in sys.argv)
+        except BrokenPipeError:
+            silence(sys.stdout)
     return code

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
+EXIT_CODES = {"done": 0, "failed": 1, "waiting": 3, "limit": 4, "interrupted": 130}
+
 json_option = click.option("--json", is_flag=True, help="Print one JSON value.")
 
 _TASK_OPTIONS = [
@@ -32,6 +34,11 @@ def task_options(command: Decorated) -> Decorated:
     for option in reversed(_TASK_OPTIONS):
         command = option(command)
     return command
+
+
+def run_options(command: Decorated) -> Decorated:
+    """For the commands that run the agent."""
+    return task_options(click.option("--json-lines", is_flag=True, help="Print each event as a line of JSON.")(command))
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

@@ -1,16 +1,61 @@
-"""Draws a run's events: the answer on stdout, everything else on stderr."""
+"""A run's events as plain lines, for pipes and logs: the answer on stdout, everything else on stderr."""
 
+import os
 import sys
 from typing import TextIO
 
+from ..app.result import Result
 from ..common.progress import Event
-from .text import call_line, one_line, visible
+from .text import as_json, call_line, one_line, visible
 
+TOOL_MARKS = {"success": "✓", "error": "✗"}
+STEP_MARKS = {"done": "✓", "failed": "✗", "skipped": "-", "running": "…", "waiting": "?", "pending": " "}
 _OUTPUT_LINES = 10
 
 
-def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+def has_terminal() -> bool:
+    """Whether a person can be asked."""
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def has_screen() -> bool:
+    """Whether stderr can be drawn on."""
+    return sys.stderr.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
+
+
+def say(text: str, style: str = "") -> None:
+    """With a `style`, a terminal also gets the text wrapped at its words."""
+    try:
+        if style and has_screen():
+            from .draw import paragraph, show
+
+            show(paragraph(text, style))
+        else:
+            print(text, file=sys.stderr, flush=True)
+    except BrokenPipeError:
+        silence(sys.stderr)
+
+
+def silence(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def print_result(result: Result, *, as_event: bool) -> None:
+    print(as_json(({"type": "result"} if as_event else {}) | result.as_json()), flush=True)
+
+
+def remark(event: Event) -> str | None:
+    """The sentence for an event that needs no more than one."""
+    match event["type"]:
+        case "retry":
+            return f"! {visible(event['reason'])} Trying again in {event['seconds']:.1f}s."
+        case "decision" if event["decision"] == "forbid":
+            return f"✗ {call_line(event['tool'], event['args'])}: {one_line(event['reason'], 200)}"
+        case "compacted":
+            return f"Compacted the thread from about {event['tokens_before']:,} tokens to {event['tokens_after']:,}."
+        case "notice":
+            return visible(event["text"])
+    return None
 
 
 class Progress:
@@ -28,34 +73,32 @@ class Progress:
                 if self._screen:
                     print(visible(event["text"]), end="", file=self._screen, flush=True)
             case "model_end":
-                text = self.end_text()
+                text = self._end_text()
                 if event["calls"] and text.strip() and not self._screen:
                     say(visible(text.strip()))
             case "retry":
-                dropped = " The text above is dropped." if self.end_text() and self._screen else ""
-                say(f"! {visible(event['reason'])} Trying again in {event['seconds']:.1f}s.{dropped}")
+                dropped = " The text above is dropped." if self._end_text() and self._screen else ""
+                say(f"{remark(event)}{dropped}")
             case "tool_start":
                 say(f"→ {call_line(event['tool'], event['args'])}")
             case "tool_output":
                 say("\n".join(f"  │ {visible(line)}" for line in event["text"].splitlines()[-_OUTPUT_LINES:]))
             case "tool_end":
-                mark = {"success": "✓", "error": "✗"}.get(event["status"], "?")
-                outcome = one_line(event["result"] or event["status"])
+                mark, outcome = TOOL_MARKS.get(event["status"], "?"), one_line(event["result"] or event["status"])
                 say(f"{mark} {one_line(event['tool'])} {event['seconds']:.1f}s: {outcome}")
-            case "decision" if event["decision"] == "forbid":
-                say(f"✗ {call_line(event['tool'], event['args'])}: {one_line(event['reason'], 200)}")
             case "plan":
-                marks = {"done": "✓", "failed": "✗", "skipped": "-", "running": "…", "waiting": "?", "pending": " "}
-                say(
-                    "Plan: "
-                    + one_line(" ".join(f"[{marks[step['status']]}] {step['id']}" for step in event["steps"]), 400)
-                )
-            case "compacted":
-                say(f"Compacted the thread from about {event['tokens_before']:,} tokens to {event['tokens_after']:,}.")
-            case "notice":
-                say(visible(event["text"]))
+                steps = " ".join(f"[{STEP_MARKS[step['status']]}] {step['id']}" for step in event["steps"])
+                say(f"Plan: {one_line(steps, 400)}")
+            case _ if text := remark(event):
+                say(text)
 
-    def end_text(self) -> str:
+    def refresh(self) -> None:
+        """Plain lines are never drawn again."""
+
+    def close(self) -> None:
+        self._end_text()
+
+    def _end_text(self) -> str:
         text, self._pieces = "".join(self._pieces), []
         if self._screen and text:
             self.last_streamed = text

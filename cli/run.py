@@ -1,33 +1,34 @@
 """The commands that run the agent."""
 
-import json as json_module
+import json
 import os
 import select
 import stat
 import sys
-from functools import partial
 from typing import Any
 
 import click
 
 from ..common.errors import RefusedAnswer, UsageError
 from ..common.text import NotText, decode
-from .options import open_agent, task_options
-from .progress import say
-from .session import EXIT_CODES, carry, has_terminal
+from .options import EXIT_CODES, run_options
+from .progress import has_terminal, say
 from .setup import offer_trust
 
 MAX_PIPED_BYTES = 20_000_000
 _QUIET_PIPE_SECONDS = 2
 
 
-def _finish(options: dict[str, Any], json: bool, method: str, *arguments: Any) -> int:
+def _finish(options: dict[str, Any], method: str, *arguments: Any) -> int:
+    from .session import Session, say_what_next
+
     if method == "run":
         offer_trust()
-    agent = open_agent(options)
-    result = carry(agent, partial(getattr(agent, method), *arguments), json=json)
-    if result.status == "done" and not json:
-        say(f"Thread {result.thread_id}")
+    session = Session(options)
+    result = session.carry(lambda agent, listener: getattr(agent, method)(*arguments, on_event=listener))
+    say_what_next(result)
+    if result.status == "done" and session.form == "text":
+        say(f"Thread {result.thread_id}", "dim")
     return EXIT_CODES[result.status]
 
 
@@ -35,51 +36,51 @@ def _finish(options: dict[str, Any], json: bool, method: str, *arguments: Any) -
 @click.argument("task", nargs=-1)
 @click.option("-t", "--thread", metavar="THREAD", help="Continue this thread, or start one of this name.")
 @click.option("-c", "--continue", "latest", is_flag=True, help="Continue the latest thread.")
-@task_options
-def run(task: tuple[str, ...], thread: str | None, latest: bool, json: bool, **options: Any) -> int:
+@run_options
+def run(task: tuple[str, ...], thread: str | None, latest: bool, **options: Any) -> int:
     """Do one task. Piped input is appended to it."""
     text = "\n\n".join(filter(str.strip, [" ".join(task), _piped_input()]))
-    return _finish(options, json, "run", text, chosen_thread(thread, latest))
+    return _finish(options, "run", text, chosen_thread(thread, latest))
 
 
 @click.command()
 @click.argument("thread")
-@task_options
-def resume(thread: str, json: bool, **options: Any) -> int:
+@run_options
+def resume(thread: str, **options: Any) -> int:
     """Go on after a crash, Ctrl-C, error or step limit."""
-    return _finish(options, json, "resume", thread)
+    return _finish(options, "resume", thread)
 
 
 @click.command()
 @click.argument("request")
 @click.option("--edit", metavar="JSON", help='Arguments to change first, such as \'{"path": "b.txt"}\'.')
-@task_options
-def approve(request: str, edit: str | None, json: bool, **options: Any) -> int:
+@run_options
+def approve(request: str, edit: str | None, **options: Any) -> int:
     """Let a waiting call run, and go on."""
     try:
-        changes = None if edit is None else json_module.loads(edit)
+        changes = None if edit is None else json.loads(edit)
     except (ValueError, RecursionError) as error:
         raise RefusedAnswer(f"--edit is not valid JSON: {error}. The request is still pending.") from None
     # JSON's null must not pass for "no edit".
-    return _finish(options, json, "approve", request, [] if edit is not None and changes is None else changes)
+    return _finish(options, "approve", request, [] if edit is not None and changes is None else changes)
 
 
 @click.command()
 @click.argument("request")
 @click.option("-m", "--message", metavar="WHY", help="The reason, for the model.")
-@task_options
-def reject(request: str, message: str | None, json: bool, **options: Any) -> int:
+@run_options
+def reject(request: str, message: str | None, **options: Any) -> int:
     """Refuse a waiting call, and go on."""
-    return _finish(options, json, "reject", request, message)
+    return _finish(options, "reject", request, message)
 
 
 @click.command()
 @click.argument("request")
 @click.argument("text", nargs=-1, required=True)
-@task_options
-def answer(request: str, text: tuple[str, ...], json: bool, **options: Any) -> int:
+@run_options
+def answer(request: str, text: tuple[str, ...], **options: Any) -> int:
     """Answer a question, and go on."""
-    return _finish(options, json, "answer", request, " ".join(text))
+    return _finish(options, "answer", request, " ".join(text))
 
 
 def chosen_thread(thread: str | None, latest: bool) -> str | None:

@@ -10,8 +10,7 @@ from ..app import trust as trusting
 from ..app.home import data_folder, stored_threads
 from ..common.progress import listening
 from .options import given, json_option, task_options
-from .progress import Progress, say
-from .session import has_terminal
+from .progress import Progress, has_terminal, say
 from .text import as_json, visible
 
 

@@ -13,7 +13,8 @@ from pathlib import Path
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
-        *("pawl.cli.main", "pawl.app.agent", "pawl.graph.create", "charset_normalizer", "pytest"),
+        *("pawl.cli.main", "pawl.cli.session", "pawl.cli.threads"),
+        *("pawl.app.agent", "pawl.graph.create", "charset_normalizer", "pytest"),
         *("openai.resources.chat.chat", "httpcore2", "anyio._backends._asyncio", "http.server"),
     ]
 )
