@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import cycle, islice
 from pydoc_data.topics import topics
 from typing import Any
 from urllib.parse import urlsplit
@@ -65,7 +66,7 @@ def _reply(script: Script, number: int, request: dict[str, Any]) -> tuple[list[d
     if script.calls == script.rounds:
         script.last_messages = len(messages)
         script.last_has_task = any(each["role"] == "user" and TASK in str(each["content"]) for each in messages)
-        words = [f" {word}" for word in passage(number, script.words * 12).split()[: script.words]]
+        words = [f" {word}" for word in islice(cycle(passage(number, 5000).split()), script.words)]
         script.answer = "".join(words)
         return [{"content": word} for word in words], "stop"
     script.calls += 1
