@@ -43,7 +43,7 @@ class Runs:
                 f"The task is over {MAX_TASK_CHARS:,} characters. Put the text in a file, and name the file."
             )
         task = well_formed(task)
-        with _running(result, listener) as (held, relay):
+        with running(result, listener) as (held, relay):
             thread = None if reference is None else self._threads.get_unless_new(reference)
             thread = thread and self._hold(held, thread)
             prepared = await ASYNC.offload(self._tasks.prepare_new, thread)
@@ -57,7 +57,7 @@ class Runs:
         return result
 
     async def resume(self, result: Result, listener: Listener | None, reference: str) -> Result:
-        with _running(result, listener) as (held, relay):
+        with running(result, listener) as (held, relay):
             thread = self._hold(held, self._threads.get(reference))
             result.thread_id = thread.id
             if thread.status == "waiting":
@@ -78,7 +78,7 @@ class Runs:
         self, result: Result, listener: Listener | None, request_id: str, kind: str, detail: Any
     ) -> Result:
         request_id = request_id.strip().lower()
-        with _running(result, listener) as (held, relay):
+        with running(result, listener) as (held, relay):
             if (thread := self._threads.of_request(request_id)) is None:
                 raise RefusedAnswer(f"There is no request {request_id!r}. `pawl threads` shows what is waiting.")
             thread = self._hold(held, thread)
@@ -99,7 +99,7 @@ class Runs:
         return result
 
     async def compact(self, result: Result, listener: Listener | None, reference: str) -> Result:
-        with _running(result, listener) as (held, relay):
+        with running(result, listener) as (held, relay):
             thread = self._hold(held, self._threads.get(reference))
             if thread.status not in ("done", "limit"):
                 raise UsageError(
@@ -137,7 +137,7 @@ class Runs:
         }
         try:
             with relay.recording(self._saver, thread.id, prepared):
-                state = await prepared.graph.ainvoke(graph_input, config)
+                state = await self._invoke(thread, prepared, graph_input, config)
         except RefusedAnswer:
             raise
         except Exception as error:
@@ -151,6 +151,10 @@ class Runs:
             if result.status == "limit":
                 self._threads.set_status(thread.id, "limit")
 
+    async def _invoke(self, thread: Thread, prepared: Prepared, graph_input: Any, config: RunnableConfig) -> Any:
+        """Return the last state. The server streams instead."""
+        return await prepared.graph.ainvoke(graph_input, config)
+
     def _ended(self, result: Result, thread: Thread, messages: list[Any]) -> Result:
         if thread.status == "waiting":
             result.status, result.pending = "waiting", [*map(Request.from_record, self._threads.pending(thread))]
@@ -161,7 +165,7 @@ class Runs:
 
 
 @contextmanager
-def _running(result: Result, listener: Listener | None) -> Iterator[tuple[ExitStack, Relay]]:
+def running(result: Result, listener: Listener | None) -> Iterator[tuple[ExitStack, Relay]]:
     relay = Relay(listener or (lambda event: None), result.usage)
     with ExitStack() as held, listening(relay):
         yield held, relay

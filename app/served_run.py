@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, cast
 
 from langchain_core.messages import HumanMessage
@@ -13,10 +13,8 @@ from ..checkpoints.threads import Thread
 from ..common.errors import RefusedAnswer
 from ..common.modes import ASYNC
 from ..common.progress import Event
-from ..graph.guarded import GuardedGraph
-from .events import Relay
 from .result import Result
-from .runs import Runs, _running
+from .runs import Runs, running
 from .served_book import Run
 from .tasks import Tasks
 from .workshop import Prepared
@@ -43,7 +41,6 @@ class ServedRun(Runs):
     ) -> None:
         super().__init__(tasks)
         self._run, self._order, self._publish, self._accept = run, order, publish, accept
-        self.state: dict[str, Any] | None = None
 
     async def carry_out(self) -> Result:
         if self._order is None:
@@ -57,7 +54,7 @@ class ServedRun(Runs):
         self._publish("custom", event)
 
     async def _answer(self, result: Result, answer: Answer) -> Result:
-        with _running(result, self._hear) as (held, relay):
+        with running(result, self._hear) as (held, relay):
             thread = self._hold(held, self._threads.get(self._run.thread_id))
             if not (pending := self._threads.pending(thread)):
                 raise RefusedAnswer("Nothing is waiting for an answer on this thread. It may be answered already.")
@@ -72,27 +69,22 @@ class ServedRun(Runs):
             await self._drive(result, relay, thread, prepared, command)
         return result
 
-    async def _drive(self, result: Result, relay: Relay, thread: Thread, prepared: Prepared, graph_input: Any) -> None:
+    async def _invoke(self, thread: Thread, prepared: Prepared, graph_input: Any, config: RunnableConfig) -> Any:
         if isinstance(self._order, list):
+            # The task is these messages as one text. They are stored apart, under the client's ids.
             masked = [HumanMessage(prepared.privacy.for_input(each.text), id=each.id) for each in self._order]
             graph_input = {"messages": masked}
         self._threads.begin_task(thread.id, "", {**self._threads.get(thread.id).options, LAST_RUN: self._run.run_id})
-        from functools import partial
-        from types import SimpleNamespace
-
-        graph: Any = SimpleNamespace(ainvoke=partial(self._invoke, prepared.graph))
-        await super()._drive(result, relay, thread, replace(prepared, graph=graph), graph_input)
-
-    async def _invoke(self, graph: GuardedGraph, graph_input: Any, config: RunnableConfig) -> Any:
         # A message is stored before the first state is shown; an answer is checked and stored by the first node.
         proof = "updates" if isinstance(graph_input, Command) else "values"
         modes = {"values", proof, *(mode.removesuffix("-tuple") for mode in self._run.modes)}
-        stream = graph.astream(graph_input, config, stream_mode=[*modes], output_keys=graph.output_channels)
+        stream = prepared.graph.astream(graph_input, config, stream_mode=[*modes], output_keys=["messages"])
+        state: dict[str, Any] = {}
         async with aclosing(cast(Any, stream)) as chunks:
             async for mode, chunk in chunks:
                 if mode == "values":
-                    self.state = {**(self.state or {}), **chunk}
+                    state |= chunk
                 if mode == proof:
                     self._accept()
                 self._publish(mode, chunk)
-        return self.state
+        return state

@@ -126,6 +126,9 @@ class Threads:
         query = "UPDATE threads SET options = ?, title = coalesce(nullif(title, ''), ?) WHERE id = ?"
         self.database.rows(query, json.dumps(options), title, thread_id)
 
+    def set_title(self, thread_id: str, title: str) -> None:
+        self.database.rows("UPDATE threads SET title = ? WHERE id = ?", title, thread_id)
+
     def set_status(self, thread_id: str, status: str, pause: str | None = None) -> None:
         self.database.rows(
             "INSERT INTO threads (id, status, pause, created, updated) VALUES (?1, ?2, ?3, ?4, ?4) "

@@ -20,7 +20,6 @@ from .text import as_json
 @task_options
 def serve(port: int, host: str, allow_origin: tuple[str, ...], max_runs: int, json: bool, **options: Any) -> None:
     """Serve the web page and the HTTP API, over the same threads as the terminal."""
-    from ..app.settings import load_settings
     from ..web.server import Server, listen
 
     token = os.environ.get("PAWL_TOKEN", "").strip() or secrets.token_urlsafe(32)
@@ -30,8 +29,6 @@ def serve(port: int, host: str, allow_origin: tuple[str, ...], max_runs: int, js
     if not all(origin.startswith(("http://", "https://")) for origin in origins):
         raise UsageError("--allow-origin takes one site, such as http://localhost:3000.")
     with listen(host, port) as listener, open_agent(options) as agent:
-        # A bad setting is told now, and not to the first client.
-        load_settings(agent.home, agent.workspace, agent.options)
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         link = f"{url}/#token={quote(token, safe='')}"
         line = as_json({"url": url, "link": link}) if json else link

@@ -9,6 +9,7 @@ import pytest
 import warm
 from command import wait_until
 from langgraph_sdk import get_sync_client
+from scripted import Stream, delta
 
 
 class Served:
@@ -43,6 +44,15 @@ def decide(pause, *decisions):
     """The command that answers a pause. A decision is a dict, or only its type."""
     decisions = [{"type": each} if isinstance(each, str) else each for each in decisions]
     return {"resume": {pause["id"]: {"decisions": decisions}}}
+
+
+def stalling():
+    """A reply that begins and never ends."""
+    return Stream([delta(content="Well")], end="stall")
+
+
+def texts(sdk, thread):
+    return [message["content"] for message in sdk.threads.get_state(thread)["values"]["messages"]]
 
 
 @pytest.fixture

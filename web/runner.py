@@ -10,8 +10,10 @@ from fastapi import HTTPException
 
 from ..app.agent import Agent
 from ..app.assembly import modelless_graph
+from ..app.privacy import Privacy
 from ..app.served_book import Book, Run
 from ..app.served_run import LAST_RUN, Order, ServedRun
+from ..app.settings import load_settings
 from ..app.tasks import Tasks
 from ..common.errors import PawlError, StorageError, ThreadBusy
 from .feed import Feed
@@ -34,6 +36,8 @@ class Runner:
     def __init__(self, agent: Agent, max_runs: int) -> None:
         self.agent, self.threads, self.book = agent, agent.threads, Book(agent.home)
         self.graph = modelless_graph(agent.saver)
+        # Also tells of a bad setting now, and not to the first client.
+        self.privacy = Privacy.of(load_settings(agent.home, agent.workspace, agent.options))
         # By thread id.
         self.live: dict[str, Live] = {}
         # By run id: a short run may end before its client joins it.
@@ -62,10 +66,8 @@ class Runner:
             thread = threads[run.thread_id]
             if thread.options.get(LAST_RUN) != run.run_id:
                 self.book.end(run, "interrupted")
-            elif thread.status == "interrupted":
+            elif thread.status in ("interrupted", "failed"):
                 self._launch(run, None).accepted.set_result(None)
-            elif thread.status == "failed":
-                self.book.end(run, "error", "The run failed as the server stopped. Run it again with no input.")
             else:
                 self.book.end(run, "success")
 

@@ -29,7 +29,9 @@ _OPEN_FILES = 8192
 
 
 def make_app(runner: Runner, token: str, origins: Sequence[str] = ()) -> ASGIApp:
-    api = FastAPI(openapi_url=None, redirect_slashes=False)
+    api = FastAPI(
+        openapi_url=None, redirect_slashes=False, telemetry={"tracing": False, "metrics": False, "logs": False}
+    )
     api.state.runner, api.state.started = runner, datetime.now(UTC)
     for module in (runs, threads, assistants, pages):
         api.include_router(module.router)
@@ -68,10 +70,19 @@ class Server(uvicorn.Server):
         self, agent: Agent, token: str, origins: Sequence[str], max_runs: int, on_ready: Callable[[], None]
     ) -> None:
         self._runner, self._on_ready = Runner(agent, max_runs), on_ready
-        app = make_app(self._runner, token, origins)
-        quiet = {"log_level": "warning", "access_log": False, "server_header": False, "proxy_headers": False}
-        limits = {"limit_concurrency": 4 * max_runs + 256, "timeout_keep_alive": 75, "timeout_graceful_shutdown": 2}
-        super().__init__(uvicorn.Config(app, lifespan="off", ws="none", **quiet, **limits))
+        config = uvicorn.Config(
+            make_app(self._runner, token, origins),
+            lifespan="off",
+            ws="none",
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            limit_concurrency=4 * max_runs + 256,
+            # Longer than clients keep an idle connection, so that none is closed under a request.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=2,
+        )
+        super().__init__(config)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         _allow_many_files()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from langchain_core.runnables import RunnableConfig
@@ -16,6 +16,7 @@ from .runner import Runner
 from .wire import ASSISTANT_ID, GRAPH_ID, Json, selected, state_json, values_of
 
 router = APIRouter()
+Labelled = TypeVar("Labelled", bound=Labels)
 
 _STATUSES = {"running": "busy", "waiting": "interrupted", "failed": "error"}
 _SORT_KEYS = {"thread_id": "id", "status": "status", "created_at": "created"}
@@ -44,7 +45,7 @@ def addressed(request: Request) -> tuple[Runner, Thread]:
 
 @router.post("/threads")
 async def create(request: Request) -> Json:
-    runner, body = runner_of(request), await read(request, NewThread)
+    runner, body = runner_of(request), await _labelled(request, NewThread)
     thread_id = str(body.thread_id) if body.thread_id else None
     if not (thread := thread_id and find_thread(runner, thread_id)):
         thread = _label(runner, runner.threads.create(str(runner.agent.workspace), thread_id=thread_id), body.metadata)
@@ -76,7 +77,7 @@ async def get(request: Request) -> Json:
 
 @router.patch("/threads/{thread_id}")
 async def update(request: Request) -> Json:
-    body = await read(request, Labels)
+    body = await _labelled(request, Labels)
     _label(*addressed(request), body.metadata)
     return await get(request)
 
@@ -140,14 +141,20 @@ async def _state_at(request: Request, checkpoint_id: str | None) -> Json:
     return Json(state_json(state))
 
 
+async def _labelled(request: Request, shape: type[Labelled]) -> Labelled:
+    body = await read(request, shape)
+    if title := body.metadata.get("title"):
+        # Pages title a thread with its first message.
+        body.metadata["title"] = " ".join(runner_of(request).privacy.for_input(title).split())[:_TITLE_CHARS]
+    return body
+
+
 def _label(runner: Runner, thread: Thread, metadata: dict[str, Any]) -> Thread:
     """Labels are for clients, and never reach the agent. The title is the one that the terminal shows."""
     if others := {name: value for name, value in metadata.items() if name != "title"}:
         runner.book.label(thread.id, small(runner.book.labels(thread.id) | others))
-    if "title" not in metadata:
-        return thread
-    title = " ".join(metadata["title"].split())[:_TITLE_CHARS]
-    runner.threads.database.rows("UPDATE threads SET title = ? WHERE id = ?", title, thread.id)
+    if "title" in metadata:
+        runner.threads.set_title(thread.id, metadata["title"])
     return runner.threads.get(thread.id)
 
 

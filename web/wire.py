@@ -56,7 +56,7 @@ def values_of(state: StateSnapshot) -> dict[str, Any]:
 
 
 def state_json(state: StateSnapshot) -> dict[str, Any]:
-    checkpoint, parent = _checkpoint(state.config), state.parent_config and _checkpoint(state.parent_config)
+    checkpoint, parent = _checkpoint(state.config), _checkpoint(state.parent_config) if state.parent_config else None
     tasks = [
         {"id": task.id, "name": task.name, "path": task.path, "interrupts": task.interrupts, "result": task.result}
         | {"error": task.error and str(task.error), "checkpoint": None, "state": None}
