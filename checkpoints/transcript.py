@@ -1,6 +1,6 @@
 """How new messages join a thread's history. Needs no LangChain, so commands that only read can use it too."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
@@ -14,26 +14,63 @@ def text_of(message: Any) -> str:
     return "".join(blocks)
 
 
-def merge(history: list[Any], arrivals: Iterable[Any]) -> list[Any]:
+class Transcript(list[Any]):
+    """A history that remembers what is known about it, so that a round does not cost more as the thread grows."""
+
+    # For each id: no message before this position has it. Shared with later histories, so it may name their ids too.
+    earliest: dict[str, int]
+    indexed = -1
+    # What a reader has worked out from the first so many messages.
+    digest: tuple[int, Any] = (0, None)
+
+    @classmethod
+    def of(cls, messages: Sequence[Any]) -> "Transcript":
+        """The messages themselves, unless they have no index or were changed behind its back."""
+        if isinstance(messages, cls) and messages.indexed == len(messages):
+            return messages
+        made = cls(messages)
+        made.earliest = {message.id: at for at, message in reversed([*enumerate(messages)])}
+        made.indexed = len(made)
+        return made
+
+    def to_extend(self) -> "Transcript":
+        copy = Transcript(self)
+        vars(copy).update(vars(self))
+        return copy
+
+    def position(self, message_id: Any) -> int | None:
+        candidates = range(self.earliest.get(message_id, len(self)), len(self))
+        return next((at for at in candidates if self[at].id == message_id), None)
+
+    def put(self, message: Any) -> None:
+        if (at := self.position(message.id)) is not None:
+            self[at] = message
+        else:
+            at = _place_of_result(self, message) if message.type == "tool" else len(self)
+            self.insert(at, message)
+            self.indexed += 1
+            self.earliest[message.id] = min(at, self.earliest.get(message.id, at))
+        if at < self.digest[0]:
+            self.digest = (0, None)
+
+
+def merge(history: list[Any], arrivals: Iterable[Any]) -> Transcript:
     """LangGraph's `add_messages`, except that a result always lands behind its call, in call order.
 
     Stored writes are replayed through this whenever a thread is loaded, so it must be deterministic.
     """
-    merged = list(history)
-    known = {message.id for message in merged}
+    merged = Transcript.of(history).to_extend()
     for message in arrivals:
         if message.id is None:
             message.id = str(uuid5(NAMESPACE_OID, f"{len(merged)} {merged and merged[-1].id} {message.type}"))
-            while message.id in known:
+            while merged.position(message.id) is not None:
                 message.id = str(uuid5(NAMESPACE_OID, message.id))
         if message.type == "remove":
-            merged = [] if message.id == REMOVE_ALL else [kept for kept in merged if kept.id != message.id]
-            known = {kept.id for kept in merged}
-        elif message.id in known:
-            merged[next(at for at in reversed(range(len(merged))) if merged[at].id == message.id)] = message
+            merged = Transcript.of(
+                [] if message.id == REMOVE_ALL else [kept for kept in merged if kept.id != message.id]
+            )
         else:
-            known.add(message.id)
-            merged.insert(_place_of_result(merged, message) if message.type == "tool" else len(merged), message)
+            merged.put(message)
     return merged
 
 

@@ -4,6 +4,7 @@ In blocking mode every `await` finishes at once, so `finish` can run the corouti
 """
 
 import asyncio
+import os
 import threading
 import time
 from collections.abc import Callable, Collection, Coroutine
@@ -77,9 +78,17 @@ def in_thread(function: Callable[..., T], /, *args: Any) -> Future[T]:
     return future
 
 
-@cache
+_starting = threading.Lock()
+
+
 def background_loop() -> asyncio.AbstractEventLoop:
     """The one event loop on which blocking callers run async work, so that connections outlive a call."""
+    with _starting:
+        return _loop_of(os.getpid())
+
+
+@cache
+def _loop_of(process: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="pawl", daemon=True).start()
     return loop

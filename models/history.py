@@ -1,12 +1,13 @@
 """Providers refuse a history whose calls and results do not pair up. These pure functions make them pair up."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 SIGNATURES = "call_signatures"  # in `additional_kwargs`: each call's `extra_content`, by call id
 NO_RESULT = "Error: this call has no recorded result. It may or may not have run."
+_REPLY_TYPES = ("ai", "AIMessageChunk")
 
 
 def all_calls(message: BaseMessage) -> Sequence[Any]:
@@ -44,11 +45,18 @@ def repair(messages: list[BaseMessage]) -> list[BaseMessage]:
 
 def with_unique_call_ids(reply: AIMessage, history: Iterable[BaseMessage]) -> AIMessage:
     """The reply itself, or a copy in which missing and repeated ids are replaced."""
-    return _claim_ids(reply, call_ids(history)) if all_calls(reply) else reply
+    return with_ids_apart_from(reply, call_ids(history)) if all_calls(reply) else reply
+
+
+def with_ids_apart_from(reply: AIMessage, taken: Set[str]) -> AIMessage:
+    ids = [call["id"] for call in all_calls(reply)]
+    is_sound = all(ids) and len(set(ids)) == len(ids) and taken.isdisjoint(ids)
+    return reply if is_sound else _claim_ids(reply, set(taken))
 
 
 def call_ids(messages: Iterable[BaseMessage]) -> set[str]:
-    return {call["id"] for message in messages for call in all_calls(message)}
+    replies = [message for message in messages if message.type in _REPLY_TYPES]
+    return {call["id"] for reply in replies for call in reply.tool_calls + reply.invalid_tool_calls}  # pyright: ignore[reportAttributeAccessIssue]
 
 
 def claim_id(wanted: str | None, taken: set[str]) -> str:
@@ -65,15 +73,16 @@ def _is_sound(messages: list[BaseMessage]) -> bool:
     ids: list[str] = []
     answered = 0
     for message in messages:
-        result_id = message.__dict__.get("tool_call_id")
+        fields = message.__dict__
+        result_id = fields.get("tool_call_id")
         if answered < len(ids):
             if not result_id or result_id != ids[answered]:
                 return False
             answered += 1
         elif result_id is not None:
             return False
-        else:
-            for call in all_calls(message):
+        elif "tool_calls" in fields:
+            for call in fields["tool_calls"] + fields["invalid_tool_calls"]:
                 ids.append(call["id"])
     return answered == len(ids) == len(set(ids))
 

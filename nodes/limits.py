@@ -9,7 +9,7 @@ from typing import Any, Literal
 from langchain_core.messages import AnyMessage
 
 from ..common.errors import UsageError
-from .state import STOPPED, current_task, is_from_user, last_turn
+from .state import STOPPED, is_from_user, last_turn, tally
 
 # The same round, or the same two in turn, this many times over is a loop.
 REPEATS_BEFORE_WARNING = 3
@@ -48,11 +48,11 @@ def budget_for(task: str) -> int:
 
 def out_of_steps(messages: Sequence[AnyMessage], max_steps: int | Literal["auto"]) -> str | None:
     """Why the task must stop now, if it must."""
-    taken = steps_taken(messages)
     limit = CEILING if max_steps == "auto" else max_steps
+    task, taken = tally(messages).task, tally(messages).steps
     if taken and taken % limit == 0:
         return f"the limit of {limit} steps is reached"
-    if max_steps == "auto" and (task := current_task(messages)) and taken >= (budget := budget_for(str(task.text))):
+    if max_steps == "auto" and task and taken >= (budget := budget_for(str(task.text))):
         return (
             None
             if _made_progress(messages)
@@ -74,10 +74,6 @@ def _task_backwards(messages: Sequence[AnyMessage]) -> Iterator[AnyMessage]:
         if is_from_user(message) or STOPPED in message.response_metadata:
             return
         yield message
-
-
-def steps_taken(messages: Sequence[AnyMessage]) -> int:
-    return sum(message.type == "ai" for message in _task_backwards(messages))
 
 
 def _rounds_backwards(messages: Sequence[AnyMessage]) -> Iterator[Any]:

@@ -13,15 +13,17 @@ from langgraph.constants import END
 from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
+from ..checkpoints.transcript import Transcript
 from ..common.errors import UsageError
 from ..common.progress import report
+from ..models.chat import ChatModel
 from ..models.errors import ContextOverflow
-from ..models.history import repair, with_unique_call_ids
+from ..models.history import repair, with_ids_apart_from
 from . import limits
 from . import window as seen
 from .abandoned import close_abandoned_calls
 from .setup import Setup, Step, wrapped
-from .state import OWN_ID, STOPPED, State, add_to_history, error_result, last_turn, note, with_ids
+from .state import OWN_ID, STOPPED, State, add_to_history, error_result, last_turn, note, tally, with_ids
 from .structured import Strategy
 
 # A `configurable` key: where this run left the thread's line of checkpoints, if it travelled in time.
@@ -116,7 +118,8 @@ async def _reason_to_stop(setup: Setup, step: Step, messages: list[AnyMessage], 
 
 async def _ask(setup: Setup, step: Step, request: ModelRequest[Any]) -> ModelResponse[Any]:
     strategy = setup.formats.strategy_for(request)
-    history: list[Any] = repair(request.messages)  # pyright: ignore[reportArgumentType]
+    # Our own client repairs what it sends.
+    history: list[Any] = request.messages if isinstance(request.model, ChatModel) else repair(request.messages)  # pyright: ignore[reportArgumentType]
     model = _bound_model(setup, request, strategy)
     report("model_start")
     started = time.perf_counter()
@@ -124,8 +127,8 @@ async def _ask(setup: Setup, step: Step, request: ModelRequest[Any]) -> ModelRes
         model, "invoke", [request.system_message, *history] if request.system_message else history
     )
     report("model_end", reply=reply, seconds=time.perf_counter() - started)
-    # In the whole thread, not only in view: `read_result` finds a result by its call's id.
-    reply = with_unique_call_ids(reply, request.state["messages"])
+    # Apart in the whole thread, and not only in view: `read_result` finds a result by its call's id.
+    reply = with_ids_apart_from(reply, tally(request.state["messages"]).call_ids)
     if setup.name:
         reply.name = setup.name
     return setup.formats.read(reply, strategy)
@@ -157,7 +160,7 @@ def _for_storing(message: Any, history: list[AnyMessage], why_stop: str | None) 
         text = message.text.strip() or _what_was_done(history, why_stop)
         marks = {**message.response_metadata, STOPPED: why_stop}
         return [AIMessage(text, id=message.id, usage_metadata=message.usage_metadata, response_metadata=marks)]
-    if any(earlier.id == message.id for earlier in history):
+    if Transcript.of(history).position(message.id) is not None:
         message = message.model_copy(update={"id": str(uuid4())})
     elif message.tool_calls and message.id and not message.id.startswith("lc_run-"):
         # The provider chose this id, and may choose it again on another branch of the thread.
@@ -174,6 +177,6 @@ def _what_was_done(history: list[AnyMessage], why_stop: str) -> str:
     turn = last_turn(history)
     latest = "; ".join(f"{result.name}: {result.text[:200]}" for result in turn.results)
     return (
-        f"I stopped after {limits.steps_taken(history)} steps, because {why_stop}. "
+        f"I stopped after {tally(history).steps} steps, because {why_stop}. "
         f"The last results were: {latest}. The rest of the task is still to do."
     )

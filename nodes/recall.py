@@ -7,7 +7,7 @@ from langchain_core.messages import SystemMessage
 
 from ..tools.memory import all_facts, most_relevant, namespace_of
 from .setup import Handler, Step, with_notes
-from .state import NOTE, current_task, is_from_user, note, system_message
+from .state import NOTE, is_from_user, note, system_message, tally
 
 # Facts are few while they all fit in this.
 FEW_CHARS = 3000
@@ -34,7 +34,7 @@ async def _facts_for(step: Step, request: ModelRequest[Any], already: str) -> st
     lines = {key: f"[{key}] {fact}" for key, fact in facts.items()}
     chosen = list(lines)
     if sum(map(len, lines.values())) > FEW_CHARS:
-        task, room = current_task(request.messages), FEW_CHARS // 2
+        task, room = tally(request.state["messages"]).task, FEW_CHARS // 2
         ranked = await step.mode.offload(most_relevant, facts, str(task.text) if task else "")
         chosen = [key for at, key in enumerate(ranked) if (room := room - len(lines[key])) >= 0 or not at]
     new = [lines[key] for key in chosen if f"[{key}]" not in already]

@@ -1,7 +1,7 @@
 """The graph's state, and the questions that nodes and routers ask of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Annotated, Any, Literal, NotRequired, cast
 from uuid import uuid4
@@ -20,7 +20,8 @@ from langchain_core.messages import (
 from langgraph.channels import DeltaChannel, EphemeralValue
 from typing_extensions import TypedDict
 
-from ..checkpoints.transcript import merge
+from ..checkpoints.transcript import Transcript, merge
+from ..models.history import all_calls
 
 # In a message's `response_metadata`: why Pawl wrote it, or asked for it.
 NOTE, STOPPED, OWN_ID = "pawl_note", "pawl_stopped", "pawl_id"
@@ -128,8 +129,36 @@ def is_from_user(message: AnyMessage) -> bool:
     return message.type == "human" and NOTE not in message.response_metadata
 
 
-def current_task(messages: Sequence[AnyMessage]) -> AnyMessage | None:
-    return next(filter(is_from_user, reversed(messages)), None)
+@dataclass(frozen=True)
+class Tally:
+    """What a whole history adds up to."""
+
+    # The user's latest message.
+    task: AnyMessage | None = None
+    # Model calls since then, or since the last answer given at a limit.
+    steps: int = 0
+    has_untrusted_text: bool = False
+    # Shared with later histories, so it may hold their ids too.
+    call_ids: set[str] = field(default_factory=set)
+
+
+def tally(messages: Sequence[AnyMessage]) -> Tally:
+    """Reads only the messages that are new since it was last asked."""
+    messages = Transcript.of(messages)
+    read, known = messages.digest
+    task, steps, untrusted, ids = vars(known or Tally()).values()
+    for message in messages[read:]:
+        if is_from_user(message):
+            task, steps = message, 0
+        elif message.type == "ai":
+            steps += 1
+            ids.update(call["id"] for call in all_calls(message))
+        if STOPPED in message.response_metadata:
+            steps = 0
+        untrusted = untrusted or UNTRUSTED in message.response_metadata
+    total = Tally(task, steps, untrusted, ids)
+    messages.digest = (len(messages), total)
+    return total
 
 
 def error_result(call: Any, text: str) -> ToolMessage:

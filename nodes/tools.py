@@ -17,7 +17,7 @@ from . import stock
 from .effects import OUTCOME_UNKNOWN, Outputs, at_most_once, digest
 from .results import for_storing
 from .setup import MissingHook, Setup, Step, wrapped
-from .state import State, current_task, error_result, last_turn
+from .state import State, error_result, last_turn, tally
 from .toolbox import is_blocking
 
 _FIRST_RETRY_SECONDS = 0.5
@@ -51,7 +51,7 @@ async def perform(
     repeatable = may_repeat(request.tool)
 
     async def effect() -> Outputs:
-        thread_id, task = step.ledger.thread_id, None if repeatable else current_task(state["messages"])
+        thread_id, task = step.ledger.thread_id, tally(state["messages"]).task
         running_call.set(
             RunningCall(digest(thread_id, key)[:32], thread_id, grant.get("seal", ""), (task and task.id) or "")
         )
@@ -68,7 +68,7 @@ async def perform(
     try:
         outputs = await _within(seconds, step.mode, work, can_cancel=not is_blocking(request.tool))
     except OutcomeUnknown as error:
-        told = f"Error: {call['name']}: {error}" + ("" if repeatable else f" {OUTCOME_UNKNOWN}")
+        told = f"Error: {error}" + ("" if repeatable else f" {OUTCOME_UNKNOWN}")
         outputs = [error_result(call, told)] if repeatable or not step.ledger.durable else None
     result = next((output for output in outputs or () if isinstance(output, ToolMessage)), None)
     status = "uncertain" if outputs is None else result.status if result else "success"
@@ -156,7 +156,7 @@ async def _within(seconds: float | None, mode: Mode, work: Coroutine[Any, Any, A
     try:
         if await mode.first_done([running], seconds or None):
             return running.result()
-        raise OutcomeUnknown(f"timed out after {seconds:g} seconds.")
+        raise OutcomeUnknown(f"the call timed out after {seconds:g} seconds.")
     finally:
         if not running.done():
             _overdue.add(running)

@@ -20,8 +20,9 @@ pytest_plugins = ["side_by_side"]
 PATIENCE = 20
 
 
-def test_the_graph_has_three_nodes(ours):
-    assert set(ours.agent(add).get_graph().nodes) == {"__start__", "model", "approval", "tools", "__end__"}
+def test_the_graph_has_five_nodes(ours):
+    drawn = set(ours.agent(add).get_graph().nodes) - {"__start__", "__end__"}
+    assert drawn == {"model", "approval", "tools", "plan", "compact"}
 
 
 def test_calls_run_together_and_their_results_keep_call_order(ours):
@@ -109,7 +110,7 @@ def test_a_timeout_becomes_a_result(ours, limit_on, is_async_tool):
     ours.provider.add(call("slow"), say("Too slow."))
     state = ours.invoke(ours.agent(slow, tool_timeout=PATIENCE if metadata else 0.05, checkpointer=InMemorySaver()))
     released.set()
-    assert results(state) == ["Error: slow timed out after 0.05 seconds."]
+    assert results(state) == ["Error: the call timed out after 0.05 seconds."]
 
 
 @pytest.mark.parametrize(("mark", "tries"), [(pawl.read_only, 2), (pawl.safe_to_repeat, 2), (lambda same: same, 1)])

@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, Tool
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 
 from pawl.checkpoints.transcript import merge
+from pawl.nodes.state import tally
 
 quick = settings(max_examples=150, deadline=None, database=None)
 CALLS = ["x", "y", "z"]
@@ -65,3 +66,19 @@ def test_messages_without_ids_never_replace_each_other():
     writes = [HumanMessage("", id="a"), HumanMessage("", id="b"), reply("c", CALLS), HumanMessage("", id="d")]
     writes += [ToolMessage("", tool_call_id="x"), RemoveMessage(id="a"), ToolMessage("", tool_call_id="y")]
     assert [message.type for message in merge([], writes)].count("tool") == 2
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([HumanMessage, AIMessage, RemoveMessage]), st.sampled_from("abcde"), st.booleans())
+    )
+)
+def test_what_is_remembered_about_a_history_is_what_a_fresh_look_finds(arrivals):
+    history = []
+    for kind, name, is_kept in arrivals:
+        message = kind(id=name) if kind is RemoveMessage else kind("text", id=name)
+        # A router reads a copy with its own node's writes, and throws it away.
+        longer = merge(history, [message])
+        assert longer == merge(list(history), [message])
+        assert (tally(longer).task, tally(longer).steps) == (tally(list(longer)).task, tally(list(longer)).steps)
+        history = longer if is_kept else history
