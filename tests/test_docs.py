@@ -3,7 +3,9 @@ import runpy
 from pathlib import Path
 
 import pytest
+from scripted import Provider, call, say
 
+import pawl
 from pawl.app.settings import FIELDS
 
 ROOT = Path(__file__).parents[1]
@@ -24,3 +26,42 @@ def test_every_setting_is_documented():
 
 def test_the_graph_fits_on_two_screens():
     assert len((ROOT / "graph" / "loop.py").read_text().splitlines()) <= 100
+
+
+def examples_of(page):
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
+
+
+def send_email(to: str) -> str:
+    """Send an email."""
+    return "sent"
+
+
+def one_call_then_an_answer(body):
+    offered = [tool["function"]["name"] for tool in body.get("tools", ())]
+    wanted = {"send_email": {"to": "Li"}, "write_file": {"path": "result.txt", "content": "39483"}}
+    wanted |= {"remember": {"fact": "Likes tea"}, "calculate": {"expression": "47 * 89"}}
+    name = next((name for name in wanted if name in offered), None)
+    return call(name, **wanted[name]) if name and body["messages"][-1]["role"] == "user" else say("Done.")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.real_model] * ("local_model" in examples_of(page)))
+        for page in PAGES
+        if examples_of(page)
+    ],
+)
+def test_the_examples_of_a_page_run(page, workspace, monkeypatch):
+    # Hosted models give way to the script, and the reader's own GGUF file to the embedded model's.
+    code = re.sub(r'"(deepseek|ollama):[\w.-]+"', '"openai:scripted"', examples_of(page))
+    code = code.replace('"path/to/file.gguf"', "None")
+    (workspace / "handbook").mkdir()
+    (workspace / "handbook" / "leave.md").write_text("Ask for leave a week ahead.")
+    with Provider(respond=one_call_then_an_answer) as provider:
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+        monkeypatch.setenv("PAWL_MODEL", "openai:scripted")
+        names = {"model": pawl.ChatModel(model="openai:scripted"), "send_email": send_email}
+        exec(code, names)
+        assert bool(provider.requests) == bool(re.search(r"\.(invoke|run)\(", code))
