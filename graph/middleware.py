@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from langchain.agents.middleware import (
     AgentMiddleware,
@@ -110,7 +110,8 @@ def compaction_of(middleware: Sequence[Middleware], model: BaseChatModel) -> Com
 
 def around_model(middleware: Sequence[Middleware]) -> list[Wrapper]:
     # Their hooks would have run as nodes, and so outside every wrapper.
-    redacting = [partial(_redacting, one) for one in middleware if isinstance(one, PIIMiddleware)]
+    hiding = [one for one in middleware if isinstance(one, PIIMiddleware)]
+    redacting = [partial(_redacting, hiding)] if hiding else []
     return [*redacting, *(_around_model(one) for one in middleware if _overrides(one, "wrap_model_call"))]
 
 
@@ -149,18 +150,21 @@ def _around_model(middleware: Middleware) -> Wrapper:
 
 
 async def _redacting(
-    middleware: PIIMiddleware[Any, Any], step: Step, request: ModelRequest[Any], inner: Handler
+    middleware: Sequence[PIIMiddleware[Any, Any]], step: Step, request: ModelRequest[Any], inner: Handler
 ) -> Any:
-    """`PIIMiddleware`'s two hooks, run inside the model node."""
-    before = middleware.before_model({**request.state, "messages": request.messages}, step.runtime) or {}
-    shown = before.pop("messages", request.messages)
-    stored = {message.id for message in request.state["messages"]}
+    """The two hooks of each `PIIMiddleware`, run inside the model node. It can write a key only once."""
+    update: Any = {"messages": request.messages}
+    for one in middleware:
+        update |= one.before_model(request.state | update, step.runtime) or {}
+    shown, stored = update["messages"], {message.id for message in request.state["messages"]}
     redacted = [new for new, old in zip(shown, request.messages, strict=True) if new is not old and new.id in stored]
     response, commands = split_commands(await inner(request.override(messages=shown)))
-    after = middleware.after_model({**request.state, "messages": cast(Any, response.result)}, step.runtime) or {}
-    response = ModelResponse(after.get("messages", response.result), response.structured_response)
+    after: Any = {"messages": response.result}
+    for one in reversed(middleware):
+        after |= one.after_model(request.state | after, step.runtime) or {}
+    response = ModelResponse(after["messages"], response.structured_response)
     # This update comes first, so that an inner middleware's, which builds on it, stands.
-    return _with_commands(response, [Command(update={**before, "messages": redacted}), *commands])
+    return _with_commands(response, [Command(update={**update, "messages": redacted}), *commands])
 
 
 def _with_commands(response: Any, commands: list[Command[Any]]) -> Any:

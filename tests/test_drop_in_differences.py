@@ -4,7 +4,13 @@ import threading
 
 import pytest
 from langchain.agents import create_agent as stock_create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, TodoListMiddleware, ToolRetryMiddleware
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    PIIDetectionError,
+    PIIMiddleware,
+    TodoListMiddleware,
+    ToolRetryMiddleware,
+)
 from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import tool
 from langchain_core.messages import AIMessage, RemoveMessage
@@ -253,6 +259,19 @@ def test_parallel_direct_calls(both):
     script = [calls(*[("finish", {"text": "a"})] * 2)]
     theirs, ours = both.differ(script, lambda side: side.stream(side.agent(finish))[3:])
     assert (theirs, ours) == ([], [{"model": {"detour": "__end__"}}])
+
+
+def test_personal_data_blocked_in_a_result(both):
+    blocking = PIIMiddleware("email", strategy="block", apply_to_tool_results=True)
+    script = [call("contact"), DONE]
+
+    def contact() -> str:
+        """Find a contact."""
+        return "li@example.com"
+
+    theirs, ours = both.differ(script, lambda side: side.invoke(side.agent(contact, middleware=[blocking])))
+    assert isinstance(theirs, PIIDetectionError)
+    assert "PIIDetectionError" in results(ours)[0] and "li@example.com" not in str(ours)
 
 
 def test_middleware_with_a_node(both):

@@ -188,11 +188,53 @@ def test_a_reviewer_that_also_wraps_calls(both):
     assert results(state) == ["stamped"]
 
 
+def contact() -> str:
+    """Find a contact."""
+    return "li@example.com, card 4111 1111 1111 1111"
+
+
+EVERYWHERE = {"apply_to_output": True, "apply_to_tool_results": True}
+PII_SCRIPT = [calls(("contact", {}), text="Asking al@example.com."), say("It is li@example.com."), say("Yes.")]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, EVERYWHERE, {**EVERYWHERE, "strategy": "mask"}, {**EVERYWHERE, "strategy": "hash", "apply_to_input": False}],
+    ids=str,
+)
+def test_personal_data_is_hidden_as_under_langchain(both, options):
+    def scenario(side):
+        hiding = [stock.PIIMiddleware(kind, **options) for kind in ("email", "credit_card")]
+        agent = side.agent(contact, middleware=hiding, checkpointer=InMemorySaver())
+        texts = "I am al@example.com, card 4111 1111 1111 1111.", "Is it bo@example.com?"
+        return [side.invoke(agent, {"messages": [("user", text)]}) for text in texts][-1]
+
+    first, *_, result, _, _, _ = both.same(PII_SCRIPT, scenario)["messages"]
+    assert ("al@example.com" in first.text) != options.get("apply_to_input", True)
+    assert ("li@example.com" in result.text) != bool(options)
+
+
+@pytest.mark.parametrize(("text", "script"), [("I am al@example.com.", []), ("Hello", [say("Try li@example.com.")])])
+def test_blocked_personal_data_raises(both, text, script):
+    def scenario(side):
+        agent = side.agent(middleware=[stock.PIIMiddleware("email", strategy="block", **EVERYWHERE)])
+        with pytest.raises(stock.PIIDetectionError):
+            side.invoke(agent, {"messages": [("user", text)]})
+
+    both.same(script, scenario)
+
+
+def test_personal_data_is_not_streamed(both):
+    def scenario(side):
+        agent = side.agent(contact, middleware=[stock.PIIMiddleware("email", **EVERYWHERE)])
+        return "@example.com" in str(side.stream(agent, stream_mode=["messages", "updates", "values"]))
+
+    assert not both.same(PII_SCRIPT[:2], scenario)
+
+
 @pytest.mark.parametrize(
     ("make", "way_out"),
     [
-        (lambda side: stock.SummarizationMiddleware(side.model()), "wrap_model_call"),
-        (lambda side: stock.PIIMiddleware("email"), "wrap_model_call"),
         (lambda side: stock.TodoListMiddleware(), "wrap_model_call"),
         (lambda side: stock.before_agent(lambda state, runtime: None), "StateGraph"),
         (lambda side: stock.ModelCallLimitMiddleware(run_limit=3), "max_steps"),
