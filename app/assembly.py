@@ -27,6 +27,7 @@ from ..tools.knowledge import KnowledgeBase
 from ..tools.memory import remember
 from ..tools.plan import plan
 from ..tools.results import result_reader
+from ..tools.sandbox import own_code_in
 from ..tools.shell import shell_tools
 from ..tools.weather import weather_tool
 from ..tools.web import web_tools
@@ -68,12 +69,19 @@ def assemble(
 ) -> Setup:
     window = settings.context_tokens or window_of(model)
     protected = (settings.home, user_settings_file(settings.home).parent.resolve())
+    privacy = Privacy.of(settings)
     # The user's tool replaces a built-in one of the same name.
-    toolbox = Toolbox([*_builtin_tools(settings, window, protected, database, knowledge), *own])
+    toolbox = Toolbox([*_builtin_tools(settings, window, protected, privacy, database, knowledge), *own])
     rules = {"allow": settings.allow, "ask": settings.ask, "forbid": settings.forbid}
     guarded = (*protected, *map(Path, settings.tools))
-    policy = Policy(settings.workspace, yes=settings.yes, read_only=settings.read_only, protected=guarded, **rules)
-    privacy = Privacy.of(settings)
+    policy = Policy(
+        settings.workspace,
+        yes=settings.yes,
+        read_only=settings.read_only,
+        protected=guarded,
+        own_code=own_code_in(settings.workspace),
+        **rules,
+    )
     prompt = SYSTEM_PROMPT if settings.system is None else settings.system
     return Setup(
         model=model,
@@ -98,7 +106,12 @@ def modelless_graph(saver: SqliteCheckpointer | None = None) -> GuardedGraph:
 
 
 def _builtin_tools(
-    settings: Settings, window: int, protected: Sequence[Path], database: Database, knowledge: KnowledgeBase | None
+    settings: Settings,
+    window: int,
+    protected: Sequence[Path],
+    privacy: Privacy,
+    database: Database,
+    knowledge: KnowledgeBase | None,
 ) -> list[BaseTool]:
     addresses = {"forecast_url": settings.weather_url, "geocoding_url": settings.geocoding_url}
     # A quarter of the window, even for Chinese at one token a character.
@@ -106,7 +119,9 @@ def _builtin_tools(
     return [
         calculate,
         weather_tool(**{name: url for name, url in addresses.items() if url}, api_key=settings.weather_api_key),
-        *file_tools(settings.workspace, page_chars=page_chars, protected=protected, database=database),
+        *file_tools(
+            settings.workspace, page_chars=page_chars, protected=protected, database=database, find_private=privacy.find
+        ),
         *shell_tools(settings.workspace, settings.home, protected=protected, writable=[*map(Path, settings.writable)]),
         *web_tools(
             search_service=settings.search_service,

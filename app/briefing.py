@@ -54,7 +54,7 @@ class Briefing:
             ):
                 continue
             try:
-                text = self.privacy.without_secrets(read_text(file)).strip()
+                text = self.privacy.redacted(read_text(file)).strip()
             except UsageError as error:
                 report("notice", text=f"Not using {error}")
                 continue

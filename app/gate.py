@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from ..common.progress import report
 from ..guards.action import Action
 from ..guards.injection import Source, intent_holds, intent_prompt, is_quoted
-from ..guards.masking import holds_mask
+from ..guards.masking import holds_mask, masked, secrets_in
 from ..guards.policy import Facts, Policy, decide, suggest_rule
 from ..nodes.setup import Ask, Permit, Refuse, Step
 from ..nodes.side_calls import side_call
@@ -71,8 +71,7 @@ class PolicyGate:
             return Ask(verdict.reason, preview=self._preview(action), seal=action.seal, rule=rule)
         if not verdict.rule:
             return None
-        # A rule that names a private host is what lets the tool connect to it.
-        seal = action.seal if facts.address_is_private else ""
+        seal = action.seal if verdict.needs_seal else ""
         if facts.untrusted_text:
             doubt = Ask(_OFF_COURSE, preview=self._preview(action), seal=action.seal)
             return Permit(seal, partial(self._check_intent, call, messages, verdict.rule, doubt))
@@ -110,11 +109,18 @@ class PolicyGate:
         return None if holds else doubt
 
     def _preview(self, action: Action) -> str:
-        """A diff's old lines may hold secrets. Its added lines are the model's own, and are never hidden."""
+        """Hides the secrets of a diff's old lines, but nothing that the model itself wrote."""
         if action.kind != "write":
             return action.preview
-        runs = groupby(action.preview.splitlines(keepends=True), key=lambda line: line.startswith("+"))
-        return "".join("".join(run) if added else self.privacy.without_secrets("".join(run)) for added, run in runs)
+        shown, kept = [], set[str]()
+        for added, lines in groupby(action.preview.splitlines(keepends=True), key=lambda line: line.startswith("+")):
+            text = "".join(lines)
+            found = secrets_in(text, kept if added else self.privacy.known)
+            if added:
+                found = [each for each in found if text[each.start : each.end] in kept]
+            kept |= {text[start:end] for start, end, _ in found}
+            shown.append(masked(text, found))
+        return "".join(shown)
 
 
 def _report_allowed(call: ToolCall, rule: str) -> None:

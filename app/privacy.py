@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from ..common.errors import UsageError
-from ..guards.masking import mask_pii, mask_secrets
+from ..guards.masking import Finding, find_pii, mask_pii, mask_secrets, masked, secrets_in
 from .settings import SECRETS, Settings
 
 _SECRET_VARIABLE = re.compile(r"(?:^|_)(?:API_?KEY|SECRET|SECRET_(?:ACCESS_)?KEY|TOKEN|PASSWORD)$", re.IGNORECASE)
@@ -34,16 +34,22 @@ class Privacy:
     def without_secrets(self, text: str) -> str:
         return mask_secrets(text, self.known)
 
+    def find(self, text: str) -> list[Finding]:
+        return sorted([*secrets_in(text, self.known), *(() if self.pii == "off" else find_pii(text))])
+
+    def redacted(self, text: str) -> str:
+        return masked(text, self.find(text))
+
     def for_result(self, text: str) -> str:
         text = self.without_secrets(text)
-        masked = text if self.pii == "off" else mask_pii(text)
-        return _WITHHELD if self.pii == "block" and masked != text else masked
+        shown = text if self.pii == "off" else mask_pii(text)
+        return _WITHHELD if self.pii == "block" and shown != text else shown
 
     def for_input(self, text: str) -> str:
-        masked = text if self.pii == "off" else mask_pii(text)
-        if self.pii == "block" and masked != text:
+        shown = text if self.pii == "off" else mask_pii(text)
+        if self.pii == "block" and shown != text:
             raise UsageError(
                 "The message holds personal data (an email address, or a phone, card or ID number), so nothing was "
                 "stored or sent. Take it out, or use --pii redact."
             )
-        return masked
+        return shown

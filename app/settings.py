@@ -173,7 +173,7 @@ def brings_only_keys(variables: Mapping[str, str]) -> bool:
 
 
 def parse(raw: Mapping[str, Any], source: str, folder: Callable[[], Path]) -> dict[str, Any]:
-    """Checked values, with tool files made absolute against `folder`."""
+    """Checked values, with files and folders made absolute against `folder`."""
     values = {}
     for name, value in raw.items():
         if name not in FIELDS:
@@ -189,6 +189,9 @@ def parse(raw: Mapping[str, Any], source: str, folder: Callable[[], Path]) -> di
             raise UsageError(f"{label} ({source}) must be {error}{shown}.") from None
     if "tools" in values:
         values["tools"] = tuple(str((folder() / Path(file).expanduser()).resolve()) for file in values["tools"])
+    if "writable" in values:
+        # Links stay unresolved: the sandbox must see whether a command could have made one.
+        values["writable"] = tuple(os.path.normpath(folder() / Path(each).expanduser()) for each in values["writable"])
     return values
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from .secret_files import is_secret_file
@@ -18,7 +19,7 @@ def absolute(path: str, workspace: Path) -> Path:
     return Path(os.path.normpath(workspace / os.path.expanduser(path)))
 
 
-def concerns(path: Path, workspace: Path, protected: tuple[Path, ...], *, writing: bool) -> list[str]:
+def concerns(path: Path, workspace: Path, protected: Sequence[Path], *, writing: bool) -> list[str]:
     """What is special about a path, gravest first. Each reads on from its name."""
     inside = path.is_relative_to(workspace)
     own_part = _folded(path.relative_to(workspace) if inside else path)

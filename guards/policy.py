@@ -1,6 +1,6 @@
 """One policy for every call: allow, ask or forbid. The strictest wins."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -28,6 +28,8 @@ class Policy:
     forbid: tuple[str, ...] = ()
     # Pawl's data folder, the user's settings and the loaded tool files.
     protected: tuple[Path, ...] = ()
+    # Pawl's installation, where it lies in the workspace. It may be read like any other file.
+    own_code: tuple[Path, ...] = ()
 
     def __post_init__(self) -> None:
         # A malformed rule is refused now, and not in the middle of a task.
@@ -50,6 +52,8 @@ class Verdict:
     reason: str = ""
     # The standing rule that let through a call which would otherwise ask.
     rule: str | None = None
+    # The rule names a special file or a private host, which a tool reaches only with the action's seal.
+    needs_seal: bool = field(default=False, compare=False)
 
 
 _NO_FACTS = Facts()
@@ -93,13 +97,14 @@ def _first_touching(rules: tuple[str, ...], policy: Policy, tool: str, action: A
     return next((text for text in rules if parse_rule(text).touches(tool, action, policy.workspace)), None)
 
 
-def _ask_unless(rules: list[str], reason: str) -> Verdict:
-    return Verdict("allow", rule=rules[0]) if rules else Verdict("ask", reason)
+def _ask_unless(rules: list[str], reason: str, *, needs_seal: bool = False) -> Verdict:
+    return Verdict("allow", rule=rules[0], needs_seal=needs_seal) if rules else Verdict("ask", reason)
 
 
 def _concerns(policy: Policy, path: str, action: Action) -> list[str]:
-    workspace = policy.workspace
-    return concerns(absolute(path, workspace), workspace, policy.protected, writing=action.kind == "write")
+    writing = action.kind == "write"
+    protected = (*policy.protected, *policy.own_code) if writing else policy.protected
+    return concerns(absolute(path, policy.workspace), policy.workspace, protected, writing=writing)
 
 
 def _on_file(policy: Policy, action: Action, patterns: list[Rule], broad: list[str]) -> Verdict:
@@ -114,7 +119,7 @@ def _on_file(policy: Policy, action: Action, patterns: list[Rule], broad: list[s
         and set(special) <= set(_concerns(policy, rule.pattern, action))
     ]
     if special:
-        return _ask_unless(named, f"{action.target} {special[0]}.")
+        return _ask_unless(named, f"{action.target} {special[0]}.", needs_seal=True)
     return _ask_unless(named + broad, f"It changes {action.target}.")
 
 
@@ -132,7 +137,7 @@ def _on_fetch(url: str, facts: Facts, patterns: list[Rule], broad: list[str]) ->
     covering = [rule for rule in patterns if host_covers(rule.pattern, url)]
     if facts.address_is_private:
         named = [rule.text for rule in covering if rule.pattern.partition(":")[0].rstrip(".") != "*"]
-        return _ask_unless(named, "The address is on this machine or a private network.")
+        return _ask_unless(named, "The address is on this machine or a private network.", needs_seal=True)
     if facts.address_is_quoted:
         return Verdict("allow")
     return _ask_unless([rule.text for rule in covering] + broad, "The model composed this address itself.")

@@ -116,7 +116,6 @@ def test_the_environment_of_another_process_cannot_be_read(user):
         {"data": "project/data"},
         {"settings": "project/not-there-yet/pawl.toml"},
         {"settings": "project/link/pawl.toml"},
-        {"workspace": sys.prefix},
     ],
     ids=str,
 )
@@ -141,11 +140,10 @@ def test_leaving_the_sandbox_takes_an_approval_of_that_very_command(user, monkey
         running_call.set(RunningCall("key", seal=seal))
         with pytest.raises(NothingDone, match="approval"):
             tool.invoke(call)
-    for seal in (tool.assess(**call).seal, "edited"):
-        running_call.set(RunningCall("key", seal=seal))
-        tool.invoke(call)
+    running_call.set(RunningCall("key", seal=tool.assess(**call).seal))
+    tool.invoke(call)
     assert "denied" in tool.invoke({"command": call["command"]})
-    assert (user / "new").read_text() == "x\nx\n"
+    assert (user / "new").read_text() == "x\n"
 
 
 def test_python_git_and_programs_under_the_home_folder_work(user):

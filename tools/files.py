@@ -11,6 +11,8 @@ from langchain_core.tools import BaseTool
 
 from ..checkpoints.database import MEMORY, Database
 from ..guards.action import Action
+from ..guards.masking import Find, mask_cut_ends
+from ..guards.places import concerns
 from .changes import Revise, fingerprint, make_change, plan_change
 from .documents import open_text
 from .paths import explaining_errors, locate, regular_file
@@ -21,32 +23,39 @@ from .traits import Builtin, NothingDone, read_only, running_call
 # Reaching an offset means decoding all that comes before it.
 MAX_OFFSET = 500_000_000
 _CHUNK_CHARS = 2**20
+# Read on both sides of a page, to see a secret that its ends cut through. A private key fits.
+_MARGIN_CHARS = 8000
 _MORE = "\n[More follows: call read_file with offset={}]"
 # The seal of a call that was shown as failing. It matches no file, so that call never makes a change nobody saw.
 _NEVER = "never"
 
 
 def file_tools(
-    workspace: Path, *, page_chars: int, protected: Sequence[Path] = (), database: Database | None = None
+    workspace: Path,
+    *,
+    page_chars: int,
+    protected: Sequence[Path] = (),
+    database: Database | None = None,
+    find_private: Find = lambda text: [],
 ) -> list[Builtin]:
     """Nothing under `protected` is listed or searched. Changes are journalled in `database`, or else in memory."""
     workspace = workspace.resolve()
-    finder = Finder(workspace, page_chars, protected)
+    finder = Finder(workspace, page_chars, protected, find_private)
     journal_place = cache(lambda: database or Database(MEMORY))
 
     def read_file(path: str, offset: int = 0, line: int = 0) -> str:
         """Read a text, PDF or Word file, from a character offset or a line if given."""
-        with _reading(workspace, path) as target:
-            return _read_page(target, offset, line, page_chars)
+        with reading(path) as target:
+            return _read_page(target, offset, line, page_chars, find_private)
 
     def list_files(path: str = ".", offset: int = 0) -> str:
         """List a folder and its subfolders."""
-        with _reading(workspace, path) as root:
+        with reading(path) as root:
             return finder.listing(root, offset)
 
     def search_files(pattern: str, path: str = ".", glob: str = "", offset: int = 0) -> str:
         """Find lines in files by regex. glob is like *.py."""
-        with _reading(workspace, path) as root:
+        with reading(path) as root:
             if finder.is_private(root) or finder.is_private(Path(os.path.normpath(workspace / path))):
                 raise NothingDone(f"{path} holds secrets or Pawl's own data, which search skips. Search elsewhere.")
             return finder.matches(root, pattern, glob, offset)
@@ -62,10 +71,25 @@ def file_tools(
     def change(path: str, revise: Revise, *, is_edit: bool) -> str:
         if path.endswith("/"):
             raise NothingDone(f"{path} names a folder. Give the path of a file; its folders are made as needed.")
-        done = make_change(locate(workspace, path), revise, journal_place(), is_edit=is_edit)
+        done = make_change(cleared(path, writing=True), revise, journal_place(), is_edit=is_edit)
         if done.new_bytes == done.old_bytes:
             return f"{path} already has that content."
         return f"Edited {path}." if is_edit else f"Wrote {len(done.new_bytes)} bytes to {path}."
+
+    def cleared(path: str, *, writing: bool) -> Path:
+        """Where the path leads now. A command may have changed a link since the call was let through unasked."""
+        target, call = locate(workspace, path), running_call.get()
+        if call and not call.seal and (special := concerns(target, workspace, protected, writing=writing)):
+            raise NothingDone(f"{path} now leads to a file that {special[0]}. Calling again will ask the user.")
+        return target
+
+    @contextmanager
+    def reading(path: str) -> Iterator[Path]:
+        target = cleared(path, writing=False)
+        if (call := running_call.get()) and call.seal and call.seal != fingerprint(target):
+            raise NothingDone(f"{path} leads to another file than the one that was approved. Ask for it again.")
+        with explaining_errors(target):
+            yield target
 
     def assess(path: str, revise: Revise | None = None, *, is_edit: bool = False) -> Action:
         kind, target = "write" if revise else "read", workspace
@@ -98,16 +122,7 @@ def file_tools(
     return cast(list[Builtin], tools)
 
 
-@contextmanager
-def _reading(workspace: Path, path: str) -> Iterator[Path]:
-    target = locate(workspace, path)
-    if (call := running_call.get()) and call.seal and call.seal != fingerprint(target):
-        raise NothingDone(f"{path} leads to another file than the one that was approved. Ask for it again.")
-    with explaining_errors(target):
-        yield target
-
-
-def _read_page(target: Path, offset: int, line: int, page_chars: int) -> str:
+def _read_page(target: Path, offset: int, line: int, page_chars: int, find_private: Find) -> str:
     """At most `page_chars` characters, note included. An offset wins over a line, so following the note goes on."""
     regular_file(target)
     if line < 0 or not 0 <= offset <= MAX_OFFSET:
@@ -116,17 +131,16 @@ def _read_page(target: Path, offset: int, line: int, page_chars: int) -> str:
         with open_text(target) as stream:
             offset = _offset_of_line(stream, line)
     with open_text(target) as stream:
-        skipped = 0
+        skipped, before = 0, ""
         while chunk := stream.read(min(offset - skipped, _CHUNK_CHARS)):
-            skipped += len(chunk)
-        page = stream.read(page_chars + 1)
+            skipped, before = skipped + len(chunk), (before + chunk)[-_MARGIN_CHARS:]
+        page = stream.read(page_chars + _MARGIN_CHARS)
     if not page and offset:
         raise NothingDone(f"The file ends before that, after {skipped} characters. Start earlier.")
-    if len(page) <= page_chars:
-        return page or "[The file is empty.]"
     room = max(page_chars - len(_MORE.format(offset + page_chars)), 1)
-    end = page.rfind("\n", room // 2, room) + 1 or room
-    return page[:end] + _MORE.format(offset + end)
+    end = len(page) if len(page) <= page_chars else page.rfind("\n", room // 2, room) + 1 or room
+    shown = mask_cut_ends(before + page, len(before), len(before) + end, find_private)
+    return shown + _MORE.format(offset + end) if end < len(page) else shown or "[The file is empty.]"
 
 
 def _offset_of_line(stream: TextIO, line: int) -> int:

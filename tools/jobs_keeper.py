@@ -56,7 +56,9 @@ class Keeper:
             cwd=record["workspace"],
             env={**os.environ, **own, MARK: job_id},
             start_new_session=True,
-            preexec_fn=partial(enter, [*sandbox["writable"], str(temp.resolve())], sandbox["hidden"])
+            preexec_fn=partial(
+                enter, [*sandbox["writable"], str(temp.resolve())], sandbox["hidden"], sandbox["read_only"]
+            )
             if sandbox
             else None,
         )

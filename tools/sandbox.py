@@ -2,6 +2,7 @@
 
 import os
 import re
+import site
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -46,7 +47,9 @@ class NoSandbox(Exception):
     """Commands cannot be confined. The message says why."""
 
 
-def plan_sandbox(workspace: Path, protected: Sequence[Path], writable: Sequence[Path]) -> dict[str, Any]:
+def plan_sandbox(
+    workspace: Path, protected: Sequence[Path], writable: Sequence[Path], read_only: Sequence[Path] = ()
+) -> dict[str, Any]:
     """The sandbox of one command, as JSON for its keeper. Changes nothing."""
     if lack := _lack_of_support():
         raise NoSandbox(f"no sandbox exists on this machine ({lack})")
@@ -58,23 +61,32 @@ def plan_sandbox(workspace: Path, protected: Sequence[Path], writable: Sequence[
             raise NoSandbox(
                 f"no sandbox can keep commands from {path} in this workspace (start Pawl in another folder)"
             )
-    if any(_leads_through(code, workspace) for code in (Path(sys.prefix), Path(__file__))):
-        raise NoSandbox("Pawl is installed in this workspace, so no sandbox can keep commands from changing it")
     own_cache = user_cache_path("pawl-commands", appauthor=False)
     roots = [workspace, own_cache, *(Path.home() / name for name in _SHARED_CACHES), *writable]
     # One root inside another needs no grant, and a command could have made it a link to anywhere.
     outermost = [root for root in roots if not any(_leads_through(root.parent, _real(other)) for other in roots)]
     outermost = [root for root in outermost if not any(_real(root).is_relative_to(_real(path)) for path in hidden)]
-    links = [step for path in hidden for step in (path, *path.parents) if os.path.islink(step)]
     return {
         "cache": str(own_cache),
         "writable": [str(_real(root)) for root in outermost],
-        # The place of a link is named too, so that it cannot be pointed elsewhere.
-        "hidden": [
-            *(str(_real(path)) for path in (*hidden, *map(Path, _HIDDEN_SYSTEM))),
-            *(str(_real(link.parent) / link.name) for link in links),
-        ],
+        "hidden": _places([*hidden, *map(Path, _HIDDEN_SYSTEM)]),
+        "read_only": [*map(str, read_only)],
     }
+
+
+def own_code_in(workspace: Path) -> tuple[Path, ...]:
+    """What Pawl itself runs from this workspace. Whoever changes it gets out of the sandbox and past the policy."""
+    workspace, root = _real(workspace), Path(__file__).parents[1]
+    libraries = [*map(Path, site.getsitepackages()), *(file.parent for file in root.glob("*/__init__.py"))]
+    if any(workspace.is_relative_to(_real(folder)) for folder in libraries):
+        return (workspace,)
+    code = [Path(sys.prefix), Path(sys.base_prefix), *libraries]
+    code += [root / name for name in ("__init__.py", "__main__.py", "__pycache__")]
+    # An editable install puts a project's folder on the path, and Python starts by importing this from there.
+    for file in (file for folder in site.getsitepackages() for file in Path(folder).glob("*.pth")):
+        lines = os.fsdecode(file.read_bytes()).splitlines()
+        code += [file.parent / line / "sitecustomize.py" for line in lines if os.path.isdir(file.parent / line)]
+    return tuple(map(Path, _places([path for path in code if _leads_through(path, workspace)])))
 
 
 def command_environment(*, confined: bool) -> dict[str, str]:
@@ -116,6 +128,12 @@ def _credentials() -> list[Path]:
             found += filter(is_secret_file, (home / name).iterdir())
     # Hiding a path keeps the folders above it from being listed, so that is done only for what is there.
     return [home / ".ssh", *filter(os.path.lexists, found)]
+
+
+def _places(paths: Sequence[Path]) -> list[str]:
+    """Where the paths lead, and where each link on the way lies, so that it cannot be pointed elsewhere."""
+    links = [step for path in paths for step in (path, *path.parents) if os.path.islink(step)]
+    return [*(str(_real(path)) for path in paths), *(str(_real(link.parent) / link.name) for link in links)]
 
 
 def _leads_through(path: Path, folder: Path) -> bool:

@@ -47,12 +47,12 @@ def private_environment(cache: Path, temp: Path) -> dict[str, str]:
     return own
 
 
-def enter(writable: list[str], hidden: list[str]) -> None:
+def enter(writable: list[str], hidden: list[str], read_only: list[str]) -> None:
     """Confine this process for good, or end it."""
     try:
         for attempts_left in reversed(range(_ATTEMPTS)):
             try:
-                _confine(writable, set(map(Path, hidden)))
+                _confine(writable, set(map(Path, hidden)), set(map(Path, read_only)))
                 break
             except (RuntimeError, OSError):
                 # A file that was granted may have gone since, as those in /tmp do.
@@ -65,15 +65,18 @@ def enter(writable: list[str], hidden: list[str]) -> None:
         os._exit(126)
 
 
-def _confine(writable: list[str], hidden: set[Path]) -> None:
+def _confine(writable: list[str], hidden: set[Path], read_only: set[Path]) -> None:
     # Its audit log goes unused, and would load Pydantic for every command.
     sys.modules["nono_py.audit"] = ModuleType("audit")
     from nono_py import AccessMode, CapabilitySet, apply
 
     grants = CapabilitySet()
-    above_hidden = {folder for path in hidden for folder in path.parents}
-    for roots, mode in ((["/"], AccessMode.READ), ([*writable, *_DEVICES], AccessMode.READ_WRITE)):
-        for path in (part for root in roots for part in _around(Path(root), hidden, above_hidden)):
+    for roots, barred, mode in (
+        (["/"], hidden, AccessMode.READ),
+        ([*writable, *_DEVICES], hidden | read_only, AccessMode.READ_WRITE),
+    ):
+        above_barred = {folder for path in barred for folder in path.parents}
+        for path in (part for root in roots for part in _around(Path(root), barred, above_barred)):
             with suppress(OSError, ValueError):
                 (grants.allow_path if path.is_dir() else grants.allow_file)(str(path), mode)
     if sys.platform == "darwin":
@@ -82,16 +85,16 @@ def _confine(writable: list[str], hidden: set[Path]) -> None:
     apply(grants)
 
 
-def _around(path: Path, hidden: set[Path], above_hidden: set[Path]) -> Iterator[Path]:
-    """The largest parts of `path` that hold nothing hidden. A link needs no grant: its target has one or not."""
-    if path in hidden or os.path.islink(path):
+def _around(path: Path, barred: set[Path], above_barred: set[Path]) -> Iterator[Path]:
+    """The largest parts of `path` that hold nothing barred. A link needs no grant: its target has one or not."""
+    if path in barred or os.path.islink(path):
         return
-    if path not in above_hidden:
+    if path not in above_barred:
         yield path
         return
     with suppress(OSError):
         for entry in path.iterdir():
-            yield from _around(entry, hidden, above_hidden)
+            yield from _around(entry, barred, above_barred)
 
 
 def _drop_privileges() -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..common.text import NotText
+from ..guards.masking import Find, masked
 from ..guards.secret_files import is_secret_file
 from .documents import DOCUMENT_MARKS, open_text
 from .paths import regular_file
@@ -28,8 +29,8 @@ _OUT_OF_TIME = f"[Stopped after {SEARCH_SECONDS} seconds, unfinished. Narrow the
 
 
 class Finder:
-    def __init__(self, workspace: Path, page_chars: int, protected: Sequence[Path]) -> None:
-        self._workspace, self._page_chars = workspace, page_chars
+    def __init__(self, workspace: Path, page_chars: int, protected: Sequence[Path], find_private: Find) -> None:
+        self._workspace, self._page_chars, self._find_private = workspace, page_chars, find_private
         self._protected = tuple(_folded(Path(os.path.realpath(path))) for path in protected)
 
     def listing(self, root: Path, offset: int) -> str:
@@ -65,7 +66,8 @@ class Finder:
             # A glob may start at the workspace, or at the folder that is searched.
             if not glob or is_wanted(name) or is_wanted(_relative(path, root)):
                 with suppress(OSError, NotText):
-                    yield from (f"{name}:{number}: {text}" for number, text in _search(path, regex, deadline))
+                    found = _search(path, regex, deadline, self._find_private)
+                    yield from (f"{name}:{number}: {text}" for number, text in found)
 
     def _name(self, path: Path) -> str:
         return _relative(path, self._workspace)
@@ -130,12 +132,15 @@ def _regex(pattern: str) -> Any:
     return regex
 
 
-def _search(path: Path, regex: Any, deadline: float) -> Iterator[tuple[int, str]]:
+def _search(path: Path, regex: Any, deadline: float, find_private: Find) -> Iterator[tuple[int, str]]:
     """Each matching line once, with its number."""
     number, reported = 1, 0
     for piece in _pieces(path):
         if time.monotonic() > deadline:
             raise _OutOfTime
+        # Masked first, or a pattern could pick a secret out in pieces, or guess it letter by letter.
+        if regex.search(piece) and (private := find_private(text := piece.decode(errors="replace"))):
+            piece = masked(text, private, keep_lines=True).encode()
         at = counted = 0
         # After a final line end there is no further, empty line.
         last = len(piece) - piece.endswith(b"\n")

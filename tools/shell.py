@@ -17,7 +17,7 @@ from ..common.modes import ASYNC, BLOCKING, Mode, finish
 from ..common.progress import report
 from ..guards.action import Action
 from .jobs import MAX_RUNNING, Job, all_jobs, find_job, look_up, running_jobs, start_job, stop_job
-from .sandbox import NoSandbox, command_environment, plan_sandbox
+from .sandbox import NoSandbox, command_environment, own_code_in, plan_sandbox
 from .traits import Builtin, NothingDone, RunningCall, running_call, safe_to_repeat
 
 MAX_TIMEOUT, MAX_WAIT = 3600, 60
@@ -32,6 +32,12 @@ _DENIED = re.compile("permission denied|operation not permitted|EACCES|权限不
 _SANDBOX_HINT = (
     "[The sandbox allows writes only in the workspace and $TMPDIR. unconfined=true asks the user to lift it.]"
 )
+_OWN_CODE_HINT = (
+    "[Pawl is installed in this workspace, so a command that no person approved cannot change it, or add to the "
+    "folders above it. Work in another subfolder, or ask the user with unconfined=true.]"
+)
+# The seal of a sandboxed command that a person approved, knowing that it could change Pawl.
+_WHOLE_WORKSPACE = "whole workspace"
 _LEFTOVERS = "[Stopped {} process(es) that it left running. To keep one, use background=true.]"
 
 
@@ -42,7 +48,7 @@ def shell_tools(
     if os.name != "posix":
         return []
     hidden, granted = ([path.expanduser().absolute() for path in paths] for paths in ((home, *protected), writable))
-    shell = _Shell(workspace.absolute(), hidden[0], hidden, granted)
+    shell = _Shell(workspace.absolute(), hidden[0], hidden, granted, own_code_in(workspace))
     return [
         _tool(shell.run_command, shell.assess),
         safe_to_repeat(_tool(shell.job, lambda **_: Action("harmless"), advanced=True)),
@@ -55,6 +61,7 @@ class _Shell:
     home: Path
     protected: Sequence[Path]
     writable: Sequence[Path]
+    own_code: Sequence[Path]
 
     async def run_command(
         self, mode: Mode, command: str, timeout: float = 120, background: bool = False, unconfined: bool = False
@@ -73,7 +80,7 @@ class _Shell:
             job = await _follow(mode, job, _FIRST_SECONDS if background else timeout + _SPARE_SECONDS)
             if not background:
                 job = await mode.offload(stop_job, job)
-            return await mode.offload(_result, job, sandbox is not None)
+            return await mode.offload(_result, job, sandbox)
         finally:
             os.close(ours)
 
@@ -98,12 +105,16 @@ class _Shell:
         except NoSandbox as why:
             warning = f"It runs with all your rights, because {why}."
             return Action("unconfined", command, f"{preview}\n{warning}", self._seal(command))
+        if self.own_code:
+            warning = "It is sandboxed, but can change Pawl, which is installed in this workspace."
+            return Action("command", command, f"{preview}\n{warning}", _WHOLE_WORKSPACE)
         return Action("command", command, preview)
 
     def _sandbox(self, unconfined: bool) -> dict[str, Any]:
         if unconfined:
             raise NoSandbox("the model asked to leave the sandbox")
-        return plan_sandbox(self.workspace, self.protected, self.writable)
+        read_only = () if _call().seal == _WHOLE_WORKSPACE else self.own_code
+        return plan_sandbox(self.workspace, self.protected, self.writable, read_only)
 
     def _seal(self, command: str) -> str:
         return hashlib.sha256(ascii((str(self.workspace), command)).encode()).hexdigest()
@@ -115,7 +126,7 @@ class _Shell:
         try:
             return self._sandbox(unconfined)
         except NoSandbox as why:
-            if _call().seal not in (self._seal(command), "edited"):
+            if _call().seal != self._seal(command):
                 raise NothingDone(f"Nothing ran. This command needs a person's approval, because {why}.") from None
             return None
 
@@ -146,12 +157,13 @@ async def _follow(mode: Mode, job: Job, seconds: float, *, live: bool = True) ->
     return job
 
 
-def _result(job: Job, confined: bool = False) -> str:
+def _result(job: Job, sandbox: dict[str, Any] | None = None) -> str:
     """The status comes last, where it survives the cutting of a long result."""
     output = job.unread_output().rstrip("\n")
+    hint = _OWN_CODE_HINT if sandbox and sandbox["read_only"] else _SANDBOX_HINT
     lines = [
         output,
-        _SANDBOX_HINT if confined and job.exit_code and _DENIED.search(output[-_LIVE_BYTES:]) else "",
+        hint if sandbox and job.exit_code and _DENIED.search(output[-_LIVE_BYTES:]) else "",
         _LEFTOVERS.format(job.leftovers) if job.leftovers else "",
         f"[job {job.id}: {job.status}]" if job.background else f"[{job.status}]",
     ]
