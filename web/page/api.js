@@ -17,6 +17,8 @@ async function send(path, { body, headers, signal } = {}) {
         signal,
       }).catch(unreachable);
       if (response.ok) return response;
+      // From a proxy, about the server behind it.
+      if ([502, 504].includes(response.status)) unreachable(response);
       if (response.status !== 401) throw await refusal(response);
     }
     await askForToken(bearer);

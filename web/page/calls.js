@@ -63,7 +63,10 @@ export class Call {
   finish(outcome, result, seconds) {
     const failure = result.startsWith("User rejected") ? "rejected" : "failed";
     this.setStatus({ success: "done", error: failure }[outcome] ?? "uncertain", seconds);
-    if (this.#output.textContent !== result) this.#output.textContent = result;
+    if (this.#output.textContent === result) return;
+    this.#output.textContent = result;
+    // The person's own answer is part of the conversation.
+    if (this.tool === "ask_user" && outcome === "success") this.#details.open = true;
     if (this.#steps.size) this.#finishSteps(result);
   }
 

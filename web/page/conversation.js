@@ -18,9 +18,10 @@ export class Conversation {
   #host;
   // What the server said of the thread when it was last drawn.
   #version = null;
-  #isSyncing = false;
+  #starts = 0;
   // A run that this tab is starting or following.
   #run = null;
+  #lastFollowed = null;
   #failure = null;
 
   /** `id` is null for a thread not yet made. `host` has `rowOf(id)`, `created(id)` and `changed()`. */
@@ -39,25 +40,19 @@ export class Conversation {
 
   /** Cheap unless something has changed. */
   async sync() {
-    if (!this.id || this.#run || this.#isSyncing) return;
-    this.#isSyncing = true;
-    try {
-      const [row, run] = [this.#host.rowOf(this.id), await api.latestRun(this.id, this.#closed.signal)];
-      const version = JSON.stringify([row, run?.run_id, run?.status]);
-      if (version === this.#version) return;
-      const state = await api.state(this.id, this.#closed.signal);
-      if (this.#run) return;
-      this.#version = version;
-      this.#transcript.draw(state.values?.messages ?? []);
-      if (isLive(run)) this.#follow(run, { isOwn: false });
-      else this.#settle(state, run, row);
-    } catch (error) {
-      // A thread that is gone is not asked for again.
-      if (error.status === 404) [this.id, this.#version] = [null, null];
-      throw error;
-    } finally {
-      this.#isSyncing = false;
-    }
+    if (!this.id || this.#run) return;
+    const [row, run] = [this.#host.rowOf(this.id), await api.latestRun(this.id, this.#closed.signal)];
+    const version = JSON.stringify([row, run?.run_id, run?.status]);
+    if (version === this.#version) return;
+    const starts = this.#starts;
+    const state = await api.state(this.id, this.#closed.signal);
+    // This tab has started a run meanwhile, so the answer is out of date.
+    if (this.#run || starts !== this.#starts) return;
+    this.#version = version;
+    this.#transcript.draw(state.values?.messages ?? []);
+    if (isLive(run)) this.#follow(run, { isOwn: false });
+    else this.#settle(state, run, row);
+    this.#failure = null;
   }
 
   /** Like the other ways to start a run, resolves to whether the server took it. */
@@ -72,11 +67,13 @@ export class Conversation {
 
   async stop() {
     const run = await this.#run;
-    if (run) await api.cancel(this.id, run.run_id);
+    // 409 says that it has just ended by itself.
+    if (run) await api.cancel(this.id, run.run_id).catch((error) => error.status === 409 || Promise.reject(error));
   }
 
   async #start(fields, title) {
     if (this.#run) return false;
+    this.#starts++;
     clearProblem();
     this.#show("working");
     for (const pause of this.#pauses.values()) pause.disabled = true;
@@ -105,7 +102,8 @@ export class Conversation {
 
   async #follow(run, { isOwn }) {
     if (this.#closed.signal.aborted) return;
-    [this.#run, this.#failure] = [run, null];
+    const isAgain = run.run_id === this.#lastFollowed;
+    [this.#run, this.#lastFollowed] = [run, run.run_id];
     this.#show("working");
     this.#showPauses([]);
     byId("notices").replaceChildren();
@@ -123,7 +121,8 @@ export class Conversation {
         this.#notify(data);
       }
       this.#release();
-      this.#host.changed();
+      // A stream that keeps ending before its run does is left to the poll.
+      if (!isAgain) this.#host.changed();
     } catch (error) {
       // The next poll finds the run again, if it is still there.
       this.#release();
@@ -137,19 +136,22 @@ export class Conversation {
   }
 
   #settle(state, run, row) {
-    if (row?.status === "running" && !run) return this.#showElsewhere();
+    if (row?.status === "running") {
+      this.#showPauses([]);
+      return this.#show("elsewhere");
+    }
     const interrupts = state.interrupts?.length ? state.interrupts : state.tasks.flatMap((task) => task.interrupts ?? []);
     this.#showPauses(interrupts);
     this.#transcript.rest(interrupts.length ? "waiting" : "pending");
     const last = state.values?.messages?.at(-1);
     if (run && last?.tool_calls?.some((call) => call.name === "plan")) this.#recallPlan(run);
     if (interrupts.length) return this.#show("paused");
-    if (row?.status === "running") return this.#showElsewhere();
-    const isUnfinished = state.next.length > 0 || (last && last.type !== "ai");
-    const failure = this.#failure ?? run?.error_message ?? state.tasks.find((task) => task.error)?.error;
-    if (isUnfinished) this.#show(run?.status === "error" || row?.status === "failed" ? "broken" : "stopped", failure);
-    else if (last?.response_metadata?.pawl_stopped) this.#show("limit");
-    else this.#show(run?.status === "error" && this.#failure ? "broken" : "idle", failure);
+    const hasFailed = row ? row.status === "failed" : run?.status === "error";
+    if (hasFailed) return this.#show("broken", run?.error_message ?? state.tasks.find((task) => task.error)?.error);
+    // A run that failed before it stored anything leaves no mark on the thread.
+    if (this.#failure) showProblem(new Error(this.#failure));
+    if (state.next.length || (last && last.type !== "ai")) this.#show("stopped");
+    else this.#show(last?.response_metadata?.pawl_stopped ? "limit" : "idle");
   }
 
   /** How far an unfinished plan has come is not in the state, but the server may still have its events. */
@@ -164,11 +166,6 @@ export class Conversation {
     }
   }
 
-  #showElsewhere() {
-    this.#showPauses([]);
-    this.#show("elsewhere");
-  }
-
   #showPauses(interrupts) {
     const resume = (answer) => this.#start({ command: { resume: answer } });
     const before = this.#pauses;
@@ -180,6 +177,6 @@ export class Conversation {
   #show(phase, failure) {
     // Aegra takes no input only together with a checkpoint, and an empty one means the latest.
     const resume = () => this.#start({ input: null, checkpoint: {} });
-    if (!this.#closed.signal.aborted) showPhase(phase, phase === "broken" && failure, resume);
+    if (!this.#closed.signal.aborted) showPhase(phase, failure, resume);
   }
 }

@@ -18,6 +18,7 @@ const list = new ThreadList();
 const otherTabs = new BroadcastChannel("pawl");
 let conversation;
 let hasAdditions;
+let [syncing, queued] = [Promise.resolve(), null];
 
 const host = {
   rowOf: (id) => list.rowOf(id),
@@ -34,7 +35,14 @@ const host = {
   },
 };
 
-async function sync() {
+/** One at a time, so that an older answer is never drawn over a newer one. */
+function sync() {
+  queued ??= syncing = syncing.then(syncOnce);
+  return queued;
+}
+
+async function syncOnce() {
+  queued = null;
   try {
     await list.refresh();
     serverAnswered();
@@ -44,6 +52,10 @@ async function sync() {
     hasAdditions ??= Boolean(await api.searchText(String(Math.random()).slice(2)));
     drawHeader();
   } catch (error) {
+    if (error.status === 404 && conversation.id) {
+      history.replaceState(null, "", location.pathname);
+      openAddress();
+    }
     showProblem(error);
   }
 }

@@ -25,7 +25,6 @@ export class ThreadList {
   #limit = ROWS_AT_A_TIME;
   #items = new Map();
   #current = null;
-  #reads = 0;
   #more = make("li", make("button.quiet", { onclick: () => this.#showMore() }, words.more));
 
   constructor() {
@@ -50,10 +49,7 @@ export class ThreadList {
   }
 
   async refresh() {
-    const read = ++this.#reads;
-    const threads = await api.recentThreads(this.#limit);
-    if (read !== this.#reads) return;
-    this.#rows = threads.map(asRow);
+    this.#rows = (await api.recentThreads(this.#limit)).map(asRow);
     this.#draw();
   }
 
