@@ -13,6 +13,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 CACHE = user_cache_path("pawl-tests") / "npm"
+MCP_SERVERS = [f"@modelcontextprotocol/server-{name}@2026.8.31" for name in ("filesystem", "everything")]
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from command import wait_until
-from node_packages import node_packages  # noqa: F401
+from node_packages import MCP_SERVERS, node_packages  # noqa: F401
 from web_site import Site
 
 from pawl.common.errors import UsageError
@@ -22,7 +22,6 @@ from pawl.tools.mcp_connection import disconnect_all
 from pawl.tools.mcp_tool import tool_name
 from pawl.tools.traits import NothingDone, OutcomeUnknown
 
-PACKAGES = [f"@modelcontextprotocol/server-{name}@2026.8.31" for name in ("filesystem", "everything")]
 # The reference server has no setting for its address, and would listen on all of them.
 ON_LOOPBACK = """import net from "node:net";
 const listen = net.Server.prototype.listen;
@@ -72,7 +71,7 @@ def load(tmp_path):
 
 @pytest.fixture(scope="module")
 def programs(node_packages):  # noqa: F811
-    return node_packages(*PACKAGES) / ".bin"
+    return node_packages(*MCP_SERVERS) / ".bin"
 
 
 @contextmanager
