@@ -3,11 +3,11 @@
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from itertools import islice
 from pathlib import Path
 
-from prompt_toolkit.application import create_app_session, get_app
+from prompt_toolkit.application import get_app
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition
@@ -40,8 +40,8 @@ class Prompt:
 
     def read(self) -> str:
         print(file=sys.stderr)
-        # The model may be loading meanwhile. What that prints goes above the line.
-        with create_app_session(self._editor.input, self._editor.output), patch_stdout(raw=True):
+        # The model may be loading meanwhile. What that prints goes above the line, and to stderr.
+        with redirect_stdout(sys.stderr), patch_stdout(raw=True):
             return read_with(self._editor, "> ")
 
 

@@ -16,6 +16,8 @@ def pasted(text):
 
 
 class Terminal:
+    patience = 120
+
     def __init__(self, *arguments, program=PAWL, columns=80, rows=24, env=None, cwd=None):
         inherited = {name: value for name, value in os.environ.items() if name not in _SETTINGS}
         env = inherited | {"TERM": "xterm-256color"} | (env or {})
@@ -63,7 +65,7 @@ class Terminal:
 
     def until(self, condition):
         try:
-            wait_until(condition)
+            wait_until(condition, self.patience)
         except AssertionError:
             raise AssertionError(f"it never happened:\n{self.text}") from None
         return self

@@ -161,6 +161,15 @@ def test_a_deleted_thread_leaves_the_history_and_sigterm_restores_the_terminal(p
         assert termios.tcgetattr(chat.process.child_fd)[3] & termios.ECHO
 
 
+def test_the_prompt_takes_keys_while_the_agent_loads(provider, workspace):
+    slow = "import os, time\nwhile not os.path.exists('go'):\n    time.sleep(0.05)\nprint('loaded')\n"
+    (workspace / "slow.py").write_text(slow)
+    with Terminal("--tools", "slow.py") as chat:
+        chat.asks().press("half typed").sees("half typed")
+        (workspace / "go").touch()
+        assert chat.sees("loaded").asks("> half typed").text.endswith("\n\nloaded\n> half typed")
+
+
 def test_a_plan_and_a_command_live_on_a_narrow_colourless_screen_with_stdout_piped(provider, workspace):
     (workspace / "own.py").write_text('def note() -> str:\n    """Note."""\n    print("noting")\n    return "ok"\n')
     waits = {"command": "echo $((6*7)) so far; until [ -e go ]; do sleep 0.1; done"}
