@@ -9,6 +9,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .studio_launch import STUDIO_ORIGIN
+from .studio_threads import SharedThreads
 
 # The server calls itself as "api".
 _LOCAL_HOSTS = {"localhost", "127.0.0.1", "::1", "api"}
@@ -30,4 +31,4 @@ class _StudioOnly:
         return await self._app(scope, receive, send)
 
 
-app = Starlette(middleware=[Middleware(_StudioOnly)])
+app = Starlette(middleware=[Middleware(_StudioOnly), Middleware(SharedThreads)])
