@@ -1,0 +1,76 @@
+"""Starting a run. Aegra would take any input, config or command, so it gets only what is rebuilt here."""
+
+from typing import Any, cast
+
+from fastapi import APIRouter, HTTPException, Request
+from langchain_core.messages import HumanMessage
+from langgraph.types import Command, StateSnapshot
+
+from ..app.hosted import masked
+from ..app.served_run import Answer
+from ..app.workshop import Prepared
+from ..common.errors import RefusedAnswer, UsageError
+from ..common.modes import ASYNC
+from ..nodes.approval import _check as check_answer
+from ..web.bodies import NewRun, read
+from . import aegra
+from .graph import agent, worker
+
+router = APIRouter(prefix="/threads/{thread_id}/runs")
+
+
+@router.post("")
+@router.post("/stream")
+@router.post("/wait")
+async def start(request: Request, thread_id: str) -> Any:
+    body, user = await read(request, NewRun), request.state.user
+    # Before anything is read of the thread. One that does not exist yet is made for this user.
+    owners = await aegra.rows("SELECT user_id FROM thread WHERE thread_id = %s", thread_id)
+    if owners != [{"user_id": user}] and (owners or body.if_not_exists != "create"):
+        raise HTTPException(404, f"Thread '{thread_id}' not found")
+    state = await agent.copy({"checkpointer": aegra.saver()}).aget_state({"configurable": {"thread_id": thread_id}})
+    if (body.checkpoint or body).checkpoint_id not in (None, state.config.get("configurable", {}).get("checkpoint_id")):
+        raise HTTPException(409, "That is not the thread's latest checkpoint.")
+    order, prepared = body.order(), await ASYNC.offload(worker().prepare)
+    if isinstance(order, Answer):
+        fields = {"command": {"resume": _resume(order, state, prepared)}}
+        # After a run that failed or was cancelled, Aegra forgets that the thread still waits.
+        waiting = "UPDATE thread SET status = 'interrupted' WHERE thread_id = %s AND status IN ('idle', 'error')"
+        await aegra.rows(waiting, thread_id)
+    elif order:
+        fields = {"input": {"messages": _messages(order, state, prepared)}}
+    elif state.created_at:
+        fields = {"checkpoint": {}}
+    else:
+        raise UsageError("The thread holds no task yet. Send a message as input.")
+    how = {"assistant_id": body.assistant_id, "stream_mode": body.stream_mode}
+    how["on_disconnect"] = body.on_disconnect or "continue"
+    return await aegra.start_run(request.url.path.rpartition("/runs")[2].strip("/"), thread_id, fields | how, user)
+
+
+def _messages(order: list[HumanMessage], state: StateSnapshot, prepared: Prepared) -> list[dict[str, Any]]:
+    """Masked here, since Aegra stores a run's input before the graph sees it."""
+    if not all(message.text.strip() for message in order):
+        raise UsageError("The task is empty. Say what to do.")
+    ids = [message.id for message in order if message.id]
+    if len({*ids} - {message.id for message in state.values.get("messages", [])}) < len(ids):
+        raise HTTPException(409, "The thread has a message with that id already.")
+    return [{"role": "user", "content": prepared.privacy.for_input(each.text), "id": each.id} for each in order]
+
+
+def _resume(answer: Answer, state: StateSnapshot, prepared: Prepared) -> Any:
+    """Checked here, since Aegra would report a refused answer as a failed run, and without its cause."""
+    pause = next((each for each in state.interrupts if answer.interrupt_id in (each.id, "", None)), None)
+    if pause is None:
+        raise RefusedAnswer("That pause is not waiting on this thread. It may be answered already.")
+    requests = [
+        {"tool": each["action_name"], "allowed": each["allowed_decisions"]} for each in pause.value["review_configs"]
+    ]
+    for request, decision in zip(requests, answer.decisions, strict=False):
+        if decision.get("edited_action", {}).get("name", request["tool"]) != request["tool"]:
+            raise RefusedAnswer(f"An edit can change the arguments of {request['tool']}, but not the tool.")
+    try:
+        decided = check_answer(prepared.setup, requests, cast(Any, {"decisions": answer.decisions}))
+    except ValueError as error:
+        raise RefusedAnswer(f"The answer was refused, and the request is still pending: {error}.") from None
+    return masked(Command(resume={pause.id: decided}), prepared.privacy).resume
