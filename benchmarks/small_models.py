@@ -75,6 +75,8 @@ def run_library(mode: str, prompt: str, folder: Path, weather: Weather) -> list[
 def run_command(prompt: str, folder: Path, weather: Weather) -> list[AnyMessage]:
     with tempfile.TemporaryDirectory() as home:
         services = {"PAWL_WEATHER_URL": weather.forecast_url, "PAWL_GEOCODING_URL": weather.geocoding_url}
+        # Nothing listens there: these tasks need no web.
+        services["PAWL_SEARCH_URL"] = "http://127.0.0.1:9"
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("PAWL_")}
         options = ["--model", "local", "--yes", "--json", "--max-steps", str(MAX_STEPS)]
         done = subprocess.run(

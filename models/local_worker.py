@@ -34,6 +34,8 @@ def _exit_with_parent() -> None:
 
 
 def _serve(path: str, context_tokens: int, api_key: str) -> Any:
+    # Threads that spin while they wait starve each other on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     import xllamacpp
 
     llama: Any = xllamacpp  # a compiled module without type information

@@ -12,8 +12,8 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 from .setup import Handler, Setup, Step
 from .small_calls import Schemas, guesses, held_result, is_idle
 from .small_progress import Progress
-from .small_view import shown_history, shown_tools
-from .state import note
+from .small_view import called_for, shown_history, shown_tools, with_plain_results
+from .state import note, tally
 
 _SYSTEM = SystemMessage("You are a helpful assistant. Use tools for facts. Invent nothing that a tool did not return.")
 _NO_TOOL = "No tool is needed. Answer from what you know."
@@ -38,6 +38,8 @@ class _Coach:
     async def __call__(self, step: Step, request: ModelRequest[Any], inner: Handler) -> ModelResponse[Any]:
         history = request.messages
         shown = request.override(system_message=request.system_message or _SYSTEM, messages=shown_history(history))
+        task = tally(request.state["messages"]).task
+        shown = shown.override(tools=called_for(request.tools, str(task.text) if task else ""))
         if request.tool_choice or not history:
             return await inner(shown)
 
@@ -45,12 +47,13 @@ class _Coach:
         response = await inner(_with_note(shown, progress.reminder) if progress.reminder else shown)
         if progress.reminder and not all(map(progress.is_advanced_by, _reply(response).tool_calls)):
             response = await inner(shown)
-        calls = _reply(response).tool_calls
+        reply = with_plain_results(_reply(response), history, shown.messages)
+        calls = reply.tool_calls
         if calls and all(is_idle(call, history[-1], self.schemas) for call in calls):
             return await inner(_with_note(shown, _NO_TOOL).override(tool_choice="none"))
 
         held = guesses(calls, [*filter(None, [request.system_message]), *history], self.schemas)
-        return replace(response, result=[*response.result, *map(held_result, held)])
+        return replace(response, result=[reply, *response.result[1:], *map(held_result, held)])
 
 
 def _with_note(request: ModelRequest[Any], text: str) -> ModelRequest[Any]:

@@ -11,12 +11,48 @@ from ..tools.traits import Builtin, trait
 from .small_calls import is_held
 
 _SHOWN_ARGUMENT_CHARS = 80
+# Every further tool costs a small model accuracy and seconds, so these are offered only to a task that mentions them.
+_FILES = r"\b(?:files|folders?|director|list|find|search|grep|which file)|文件夹|目录|列出|查找|搜索|哪[些个]文件"
+_CUES = {
+    "list_files": _FILES,
+    "search_files": _FILES,
+    "run_command": r"\b(?:run|execute|command|shell|install)|`|运行|执行|命令|安装",
+    "fetch_url": r"https?://|\b(?:web|url|link)|网页|网址|链接",
+    "search_web": r"\b(?:search|web|online|internet|news|google)|搜索|搜一下|网上|上网|新闻",
+    "remember": r"\b(?:remember|forget|memori[sz]e)|记住|记下|忘",
+    "read_result": r"read_result",
+}
 
 
 def shown_tools(tools: Sequence[Any]) -> list[Any]:
     """Advanced tools are left out, and Pawl's own are shortened. The user's stay as they were written."""
     kept = [tool for tool in tools if isinstance(tool, dict) or not trait(tool, "advanced")]
     return [_shortened(tool) if isinstance(tool, Builtin) else tool for tool in kept]
+
+
+def called_for(tools: Sequence[Any], task: str) -> list[Any]:
+    """It depends on the task alone, so the list stays the same through it."""
+    cues = [_CUES.get(tool.name, "") if isinstance(tool, Builtin) else "" for tool in tools]
+    return [tool for tool, cue in zip(tools, cues, strict=True) if re.search(cue, task, re.IGNORECASE)]
+
+
+def with_plain_results(reply: AIMessage, history: Sequence[AnyMessage], shown: Sequence[AnyMessage]) -> AIMessage:
+    """A model that passes on a result may copy the call that it was shown with. That part is ours, and is taken off."""
+    stored = {message.id: message.content for message in history if isinstance(message, ToolMessage)}
+    plain = {
+        str(message.content).strip(): stored[message.id] for message in shown if message.id and message.id in stored
+    }
+    calls = [
+        {
+            **call,
+            "args": {
+                name: plain.get(value.strip(), value) if isinstance(value, str) else value
+                for name, value in call["args"].items()
+            },
+        }
+        for call in reply.tool_calls
+    ]
+    return reply if calls == reply.tool_calls else reply.model_copy(update={"tool_calls": calls})
 
 
 def _shortened(tool: Builtin) -> Builtin:

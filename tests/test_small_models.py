@@ -7,7 +7,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from scripted import call, calls, say
 
-from pawl import ChatModel, create_agent
+from pawl import Agent, ChatModel, create_agent
 from pawl.tools.ask import ask_user
 from pawl.tools.calculate import calculate
 from pawl.tools.files import file_tools
@@ -181,3 +181,19 @@ def test_a_strong_model_gets_none_of_it(run, provider):
     tools = offered(provider.requests[0])
     assert "plan" in tools
     assert "offset" in tools["read_file"]["parameters"]["properties"]
+
+
+def test_the_product_offers_further_tools_only_to_a_task_that_mentions_them(provider, workspace):
+    agent = Agent(ChatModel(model="m", base_url=provider.url, small=True))
+    provider.add(say("4"), say("Noted."))
+    agent.run("What is 2 + 2?")
+    agent.run("请记住我喜欢茶")
+    first, second = ({tool["function"]["name"] for tool in request["tools"]} for request in provider.requests)
+    assert first == {"calculate", "get_weather", "read_file", "write_file", "edit_file", "ask_user"}
+    assert second - first == {"remember"}
+
+
+def test_a_result_that_is_passed_on_loses_the_call_that_it_was_shown_with(provider, workspace):
+    provider.add(calls(SUM), calls(write("calculate(321*123) = 39483")))
+    (request,) = Agent(ChatModel(model="m", base_url=provider.url, small=True)).run(TASK).pending
+    assert request.args["content"] == "39483"
