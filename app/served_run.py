@@ -13,6 +13,7 @@ from ..checkpoints.threads import Thread
 from ..common.errors import RefusedAnswer
 from ..common.modes import ASYNC
 from ..common.progress import Event
+from .privacy import Privacy
 from .result import Result
 from .runs import Runs, running
 from .served_book import Run
@@ -27,6 +28,15 @@ LAST_RUN = "served_run"
 class Answer:
     decisions: list[dict[str, Any]]
     interrupt_id: str | None
+
+    def as_resume(self, tools: list[str], privacy: Privacy) -> dict[str, Any]:
+        """`tools` are those of the waiting calls, in order."""
+        for tool, decision in zip(tools, self.decisions, strict=False):
+            if decision.get("edited_action", {}).get("name", tool) != tool:
+                raise RefusedAnswer(f"An edit can change the arguments of {tool}, but not the tool.")
+            if decision.get("message"):
+                decision["message"] = privacy.for_input(decision["message"])
+        return {"decisions": self.decisions}
 
 
 # New messages, the answer to a pause, or None to go on.
@@ -59,12 +69,7 @@ class ServedRun(Runs):
             if not (pending := self._threads.pending(thread)):
                 raise RefusedAnswer("Nothing is waiting for an answer on this thread. It may be answered already.")
             prepared = await ASYNC.offload(self._tasks.take_up, thread)
-            for request, decision in zip(pending, answer.decisions, strict=False):
-                if decision.get("edited_action", {}).get("name", request["tool"]) != request["tool"]:
-                    raise RefusedAnswer(f"An edit can change the arguments of {request['tool']}, but not the tool.")
-                if decision.get("message"):
-                    decision["message"] = prepared.privacy.for_input(decision["message"])
-            resume = {"decisions": answer.decisions}
+            resume = answer.as_resume([request["tool"] for request in pending], prepared.privacy)
             command = Command(resume={answer.interrupt_id: resume} if answer.interrupt_id else resume)
             await self._drive(result, relay, thread, prepared, command)
         return result

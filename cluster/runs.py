@@ -1,12 +1,11 @@
 """Starting a run. Aegra would take any input, config or command, so it gets only what is rebuilt here."""
 
-from typing import Any, cast
+from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request
 from langchain_core.messages import HumanMessage
-from langgraph.types import Command, StateSnapshot
+from langgraph.types import StateSnapshot
 
-from ..app.hosted import masked
 from ..app.served_run import Answer
 from ..app.workshop import Prepared
 from ..common.errors import RefusedAnswer, UsageError
@@ -66,11 +65,8 @@ def _resume(answer: Answer, state: StateSnapshot, prepared: Prepared) -> Any:
     requests = [
         {"tool": each["action_name"], "allowed": each["allowed_decisions"]} for each in pause.value["review_configs"]
     ]
-    for request, decision in zip(requests, answer.decisions, strict=False):
-        if decision.get("edited_action", {}).get("name", request["tool"]) != request["tool"]:
-            raise RefusedAnswer(f"An edit can change the arguments of {request['tool']}, but not the tool.")
+    resume: Any = answer.as_resume([request["tool"] for request in requests], prepared.privacy)
     try:
-        decided = check_answer(prepared.setup, requests, cast(Any, {"decisions": answer.decisions}))
+        return {pause.id: check_answer(prepared.setup, requests, resume)}
     except ValueError as error:
         raise RefusedAnswer(f"The answer was refused, and the request is still pending: {error}.") from None
-    return masked(Command(resume={pause.id: decided}), prepared.privacy).resume
