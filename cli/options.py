@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import gc
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -47,6 +48,11 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def open_agent(options: dict[str, Any]) -> "Agent":
-    from ..app.agent import Agent
-
+    # What the imports make lives for good. Searching it for garbage, now and at exit, is a quarter of a short run.
+    gc.disable()
+    try:
+        from ..app.agent import Agent
+    finally:
+        gc.freeze()
+        gc.enable()
     return Agent(**given(options))
