@@ -7,6 +7,7 @@ import argparse
 import json
 import multiprocessing
 import os
+import re
 import secrets
 import statistics
 import sys
@@ -98,9 +99,8 @@ class Client:
 
 
 def streamed_text(stream: bytes) -> str:
-    blocks = stream.replace(b"\r\n", b"\n").split(b"\n\n")
-    events = (dict(line.partition(b": ")[::2] for line in block.splitlines()) for block in blocks)
-    pieces = (json.loads(event[b"data"])[0] for event in events if event.get(b"event") == b"messages")
+    found = re.findall(rb"^event: messages\r?\n(?:id: .*\n)?data: (.*)", stream, re.MULTILINE)
+    pieces = (json.loads(data)[0] for data in found)
     return "".join(piece["content"] for piece in pieces if piece["type"] == "AIMessageChunk")
 
 

@@ -64,7 +64,8 @@ def _listed(value: Any) -> Any:
 
 Mode = Literal["values", "updates", "messages-tuple", "messages", "custom"]
 Metadata = Annotated[dict[str, Any], BeforeValidator(lambda value: value or {}), AfterValidator(small)]
-Limit, Offset = Annotated[int, Field(ge=1, le=1000)], Annotated[int, Field(ge=0, le=10**9)]
+Limit = Annotated[int, Field(ge=1, le=1000)]
+Offset = Annotated[int, Field(ge=0, le=10**9)]
 Unsupported = Annotated[Any, _refused("this server does not support it")]
 ServersChoice = Annotated[Any, _refused("the workspace, model, tools and policy are set where the server is started")]
 Forged = Annotated[Any, _refused("a client can send only a user's text, or decisions about waiting calls")]

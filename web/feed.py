@@ -24,7 +24,7 @@ _HEARTBEAT_SECONDS = 10
 class Feed:
     def __init__(self, folder: Path, modes: Collection[str]) -> None:
         self._modes = modes
-        self._log = SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=folder)  # noqa: SIM115
+        self._log = SpooledTemporaryFile(_BYTES_IN_MEMORY, dir=str(folder))  # noqa: SIM115
         weakref.finalize(self, self._log.close)
         # Event n lies between offsets n and n + 1. Its mode is None if every reader gets it.
         self._offsets, self._mode_of = [0], list[str | None]()
