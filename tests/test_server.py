@@ -178,6 +178,14 @@ def test_an_answer_counts_once_and_only_for_its_own_pause(serve, provider):
     assert bank.logged() == ["20", "3"]
 
 
+def test_the_example_in_the_docs(serve, provider, workspace, monkeypatch, capsys):
+    monkeypatch.setenv("PAWL_TOKEN", "example-token")
+    provider.add(call("write_file", path="a.txt", content="hi"), say("Written."))
+    example = (Path(__file__).parents[1] / "docs" / "server.md").read_text().split("```py\n")[1].partition("```")[0]
+    exec(example.replace("http://127.0.0.1:7295", serve().url), {})
+    assert (capsys.readouterr().out, (workspace / "a.txt").read_text()) == ("Written.\n", "hi")
+
+
 def test_the_javascript_sdk(serve, provider, workspace, node_packages):
     packages = node_packages("@langchain/langgraph-sdk@1.17.0", "@langchain/core@1.3.2")
     server = serve()
