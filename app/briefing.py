@@ -44,15 +44,7 @@ class Briefing:
         return await with_notes(inner, request.override(system_message=system), notes)
 
     def _instructions(self) -> str:
-        for file in sorted(self.workspace.glob("*.[mM][dD]")):
-            # A cloned link must not carry a file from elsewhere, or a secret one, into the prompt.
-            target = file.resolve()
-            if (
-                file.name.lower() != _INSTRUCTIONS_FILE
-                or not target.is_relative_to(self.workspace)
-                or is_secret_file(target)
-            ):
-                continue
+        for file in instruction_files(self.workspace):
             try:
                 text = self.privacy.redacted(read_text(file)).strip()
             except UsageError as error:
@@ -62,3 +54,9 @@ class Briefing:
             more = f"\n[Cut here. The rest is in {file.name}.]" if len(text) > room else ""
             return text and f"Instructions from the workspace's {file.name}:\n{text[:room]}{more}"
         return ""
+
+
+def instruction_files(workspace: Path) -> list[Path]:
+    named = [file for file in sorted(workspace.glob("*.[mM][dD]")) if file.name.lower() == _INSTRUCTIONS_FILE]
+    # A cloned link must not carry a file from elsewhere, or a secret one, into the prompt.
+    return [file for file in named if file.resolve().is_relative_to(workspace) and not is_secret_file(file.resolve())]

@@ -34,7 +34,7 @@ def fork_thread(saver: SqliteCheckpointer, source: Thread, at: int | None, name:
     records += [ledger_key(result_id) for result_id in set(re.findall(r'read_result\(id="(\w{8})"', results))]
     with saver.database.transaction():
         fork = threads.create(source.workspace, name)
-        threads.begin_task(fork.id, source.title, {**source.options, "given": given, "always": []})
+        threads.begin_task(fork.id, source.title, {**source.options, "given": given, "always": [], "earlier": None})
         threads.copy_records(source.id, fork.id, ["briefing", *records])
         # A new thread's first messages are stored as a snapshot, and not as a write.
         threads.add_said(fork.id, messages[:at])

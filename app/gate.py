@@ -20,11 +20,12 @@ from ..guards.masking import holds_mask, masked, secrets_in
 from ..guards.policy import Facts, Policy, decide, suggest_rule
 from ..nodes.setup import Ask, Permit, Refuse, Step
 from ..nodes.side_calls import side_call
-from ..nodes.state import UNTRUSTED, State, is_from_user
+from ..nodes.state import State, is_from_user, tally
 from ..nodes.toolbox import Toolbox
 from ..tools.results import WHOLE_ID
 from ..tools.traits import Builtin, NothingDone, trait
 from ..tools.web import is_private, resolves_privately
+from .briefing import instruction_files
 from .privacy import Privacy
 
 _MASKED = (
@@ -34,6 +35,7 @@ _MASKED = (
 _OFF_COURSE = "Text from the web or an MCP server is in this thread, and this call may not be what you asked for."
 # Their results are made of what the model wrote, so an address in one is the model's own.
 _ECHOING = {"calculate", "get_weather", "plan"}
+_WITHOUT_OUTSIDE_TEXT = {"ask_user", "calculate", "get_weather", "remember", "write_file"}
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,12 @@ class PolicyGate:
     def _facts(self, tool: str, action: Action, messages: list[AnyMessage]) -> Facts:
         if action.kind in ("harmless", "question"):
             return Facts()
-        untrusted = any(UNTRUSTED in message.response_metadata for message in messages)
+        if action.kind == "remember":
+            # A memory outlasts its thread, so here a cloned file counts as much as a web page.
+            results = (message for message in messages if message.type == "tool")
+            has_read = any(result.name not in _WITHOUT_OUTSIDE_TEXT for result in results)
+            return Facts(untrusted_text=has_read or bool(instruction_files(self.policy.workspace)))
+        untrusted = tally(messages).has_untrusted_text
         if action.kind != "fetch":
             return Facts(untrusted_text=untrusted)
         facts = Facts(is_quoted(action.target, _by_author(messages)), is_private(action.target), untrusted)

@@ -7,14 +7,14 @@ from ..models.embeddings import Embeddings, RemoteEmbeddings
 from ..models.embeddings_local import LocalEmbeddings
 from ..tools.knowledge import KnowledgeBase
 from .endpoint import LOCAL, choose_endpoint
-from .settings import SECRETS, Settings
+from .privacy import Privacy
+from .settings import Settings
 
 KNOWLEDGE_FILE = "knowledge.db"
 
 
 def open_knowledge(settings: Settings) -> KnowledgeBase:
-    keys = filter(None, (getattr(settings, name) for name in SECRETS))
-    return KnowledgeBase(settings.home / KNOWLEDGE_FILE, _embeddings(settings), secrets=keys)
+    return KnowledgeBase(settings.home / KNOWLEDGE_FILE, _embeddings(settings), secrets=Privacy.of(settings).known)
 
 
 def _embeddings(settings: Settings) -> Embeddings | None:

@@ -26,11 +26,13 @@ class Tasks:
         return self._prepare(thread, self.options)
 
     def begin(self, thread: Thread, prepared: Prepared, task: str) -> None:
-        self._remember(thread, self.options, prepared, " ".join(task[: 4 * _TITLE_CHARS].split())[:_TITLE_CHARS])
+        title = " ".join(task[: 4 * _TITLE_CHARS].split())[:_TITLE_CHARS]
+        # A kill before the message is stored must not leave the earlier task with this one's `--yes`.
+        self._remember(thread, self.options, prepared, title, earlier=[thread.updated, _given(thread)])
 
     def take_up(self, thread: Thread) -> Prepared:
         """Go on with the thread's task, under its options and any that were given now."""
-        options = dict(thread.options.get("given", {}))
+        options = dict(_given(thread))
         if "model" in self.options:
             # The old address was the old model's.
             options.pop("base_url", None)
@@ -65,12 +67,21 @@ class Tasks:
             options = {**options, "allow": (*options.get("allow", ()), *always)}
         return self.workshop.prepare(workspace, options, thread and thread.options.get("last_used"))
 
-    def _remember(self, thread: Thread, options: Mapping[str, Any], prepared: Prepared, title: str) -> None:
+    def _remember(
+        self, thread: Thread, options: Mapping[str, Any], prepared: Prepared, title: str, earlier: Any = None
+    ) -> None:
         endpoint = prepared.endpoint
         remembered = {
             "given": {name: value for name, value in options.items() if name not in SECRETS},
+            "earlier": earlier,
             "always": thread.options.get("always", []),
             "tool_files": {file: fingerprint(Path(file)) for file in options.get("tools", ())},
             "last_used": endpoint and {"model": endpoint.model, "base_url": endpoint.base_url},
         }
         self.threads.begin_task(thread.id, title, remembered)
+
+
+def _given(thread: Thread) -> dict[str, Any]:
+    """The options of the task that the thread holds. Any stored step moves `updated`."""
+    as_of, options = thread.options.get("earlier") or (None, None)
+    return options if as_of == thread.updated and options is not None else thread.options.get("given", {})

@@ -15,6 +15,8 @@ from command import results_sent, wait_until
 from scripted import Stream, call, delta, say
 from warm import Process, command, pawl_json, start
 
+from pawl import Agent
+
 pytestmark = pytest.mark.usefixtures("workspace")
 RUN = ("run", "pay", "-t", "t", "--tools", bank.__file__, "--yes")
 signals = pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])
@@ -140,3 +142,13 @@ def test_the_fault_benchmark_in_short():
     assert done.returncode == 0, done.stdout + done.stderr
     for row in ("| kills | 15 | 15 | 15 |", "| races | 3 | 3 | 3 |", "| repeated effects | 0 | 0 |", ": 0 errors"):
         assert row in done.stdout
+
+
+def test_options_stored_for_a_message_that_never_was_do_not_reach_the_earlier_task(provider, workspace):
+    provider.add(call("write_file", path="a.txt", content="a"), call("write_file", path="b.txt", content="b"))
+    paused = Agent().run("write two files")
+    # All that a run with --yes stores before its message, and so all that a kill at that moment leaves.
+    tasks = Agent(yes=True).tasks
+    thread = tasks.threads.get(paused.thread_id)
+    tasks.begin(thread, tasks.prepare_new(thread), "another task")
+    assert Agent().approve(paused.pending[0].id).pending[0].args["path"] == "b.txt"

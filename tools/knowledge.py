@@ -144,7 +144,7 @@ class KnowledgeBase:
                     page += entry
             return (page.rstrip() or "No passage matches. Try other words.")[:page_chars]
 
-        metadata = {"read_only": True, "paged": True, "untrusted": True}
+        metadata = {"read_only": True, "paged": True}
         return Builtin.from_function(search_knowledge, metadata=metadata)  # pyright: ignore[reportReturnType]
 
     def close(self) -> None:
