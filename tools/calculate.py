@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from decimal import Context, Decimal
 from fractions import Fraction
-from typing import Any, cast
+from typing import Any
 
 from .notation import as_python
 from .traits import Builtin, NothingDone, read_only
@@ -222,4 +222,4 @@ def _calculate(expression: str) -> str:
     raise NothingDone(problem)
 
 
-calculate = cast(Builtin, read_only(Builtin.from_function(_calculate, name="calculate")))
+calculate = read_only(Builtin.from_function(_calculate, name="calculate"))

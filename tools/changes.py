@@ -15,7 +15,7 @@ from ..checkpoints.database import Database
 from .journal import Entry, Journal
 from .paths import explaining_errors, regular_file
 from .revisions import Content, unified_diff
-from .traits import NothingDone, RunningCall, running_call
+from .traits import NothingDone, current_call
 
 MAX_CHANGED_BYTES = 10_000_000
 
@@ -62,7 +62,7 @@ def plan_change(target: Path, revise: Revise, *, is_edit: bool) -> Change:
 
 
 def make_change(target: Path, revise: Revise, database: Database, *, is_edit: bool) -> Change:
-    call = running_call.get() or RunningCall(key="")
+    call = current_call()
     journal = Journal(database, call.thread_id)
     with _lock:
         change = plan_change(target, revise, is_edit=is_edit)

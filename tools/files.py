@@ -5,9 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
-from typing import TextIO, cast
-
-from langchain_core.tools import BaseTool
+from typing import TextIO
 
 from ..checkpoints.database import MEMORY, Database
 from ..guards.action import Action
@@ -108,18 +106,17 @@ def file_tools(
     def assess_edit(path: str, old: str, new: str, **_: object) -> Action:
         return assess(path, partial(edited, old=old, new=new), is_edit=True)
 
-    def reader(function: Callable[..., str]) -> BaseTool:
+    def reader(function: Callable[..., str]) -> Builtin:
         tool = Builtin.from_function(function, assess=lambda path=".", **_: assess(path), metadata={"paged": True})
         return read_only(tool)
 
-    tools = [
+    return [
         reader(read_file),
         Builtin.from_function(write_file, assess=assess_write),
         Builtin.from_function(edit_file, assess=assess_edit),
         reader(list_files),
         reader(search_files),
     ]
-    return cast(list[Builtin], tools)
 
 
 def _read_page(target: Path, offset: int, line: int, page_chars: int, find_private: Find) -> str:

@@ -144,8 +144,7 @@ class KnowledgeBase:
                     page += entry
             return (page.rstrip() or "No passage matches. Try other words.")[:page_chars]
 
-        metadata = {"read_only": True, "paged": True}
-        return Builtin.from_function(search_knowledge, metadata=metadata)  # pyright: ignore[reportReturnType]
+        return Builtin.from_function(search_knowledge, metadata={"read_only": True, "paged": True})
 
     def close(self) -> None:
         self.database.close()

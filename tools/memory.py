@@ -9,7 +9,7 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.store.base import BaseStore, PutOp
 
 from ..checkpoints.facts import LOCAL_USER, namespace
-from ..common.modes import ASYNC, BLOCKING, Mode, finish
+from ..common.modes import Mode
 from ..common.text import well_formed
 from ..guards.action import Action
 from .knowledge_words import indexed, query_words
@@ -51,7 +51,7 @@ def most_relevant(facts: dict[str, str], text: str) -> list[str]:
     return sorted(scores, key=scores.__getitem__)[::-1]
 
 
-async def _keep(mode: Mode, runtime: ToolRuntime[Any, Any], fact: str, replaces: str) -> str:
+async def _remember(mode: Mode, fact: str, runtime: ToolRuntime[Any, Any], replaces: str = "") -> str:
     fact, replaces = " ".join(well_formed(fact).split()), replaces.strip("[] ")
     if runtime.store is None:
         raise NothingDone("This agent has no store, so it cannot remember.")
@@ -71,14 +71,6 @@ async def _keep(mode: Mode, runtime: ToolRuntime[Any, Any], fact: str, replaces:
     return f"Remembered as [{fact_id}]." if fact else "Forgotten."
 
 
-def _remember(fact: str, runtime: ToolRuntime[Any, Any], replaces: str = "") -> str:
-    return finish(_keep(BLOCKING, runtime, fact, replaces))
-
-
-async def _aremember(fact: str, runtime: ToolRuntime[Any, Any], replaces: str = "") -> str:
-    return await _keep(ASYNC, runtime, fact, replaces)
-
-
 remember = safe_to_repeat(
-    Builtin.from_function(_remember, _aremember, "remember", _DESCRIPTION, assess=lambda **_: Action("remember"))
+    Builtin.in_both_modes(_remember, name="remember", description=_DESCRIPTION, assess=lambda **_: Action("remember"))
 )

@@ -6,7 +6,7 @@ from typing import Any
 from langgraph.prebuilt import ToolRuntime
 
 from ..checkpoints.ledger import ledger_for
-from ..common.modes import ASYNC, BLOCKING, Mode, finish
+from ..common.modes import Mode
 from .traits import Builtin, NothingDone, read_only
 
 # In a result's `response_metadata`: the id of its whole text, and that text itself where there is no ledger.
@@ -20,23 +20,19 @@ def ledger_key(result_id: str) -> str:
 
 
 def result_reader(page_chars: int = 8000) -> Builtin:
-    async def read(mode: Mode, result_id: str, runtime: ToolRuntime[Any, Any], offset: int, search: str) -> str:
-        whole = await ledger_for(runtime.config, mode).get(ledger_key(result_id))
-        whole = _from_history(runtime.state["messages"], result_id) if whole is None else whole
+    async def read_result(
+        mode: Mode, id: str, runtime: ToolRuntime[Any, Any], offset: int = 0, search: str = ""
+    ) -> str:
+        """Read on in a result that was cut, or search it for some text."""
+        whole = await ledger_for(runtime.config, mode).get(ledger_key(id))
+        whole = _from_history(runtime.state["messages"], id) if whole is None else whole
         if not 0 <= offset <= len(whole):
             raise NothingDone(f"offset must be from 0 to {len(whole)}.")
-        room = max(page_chars - len(_MORE.format(result_id, len(whole))), 1)
+        room = max(page_chars - len(_MORE.format(id, len(whole))), 1)
         text, end = _matches(whole, search, offset, room) if search else (whole[offset : offset + room], offset + room)
-        return text + (_MORE.format(result_id, end) if end < len(whole) else "")
+        return text + (_MORE.format(id, end) if end < len(whole) else "")
 
-    def read_result(id: str, runtime: ToolRuntime[Any, Any], offset: int = 0, search: str = "") -> str:
-        """Read on in a result that was cut, or search it for some text."""
-        return finish(read(BLOCKING, id, runtime, offset, search))
-
-    async def aread_result(id: str, runtime: ToolRuntime[Any, Any], offset: int = 0, search: str = "") -> str:
-        return await read(ASYNC, id, runtime, offset, search)
-
-    return read_only(Builtin.from_function(read_result, aread_result, metadata={"paged": True}))  # pyright: ignore[reportReturnType]
+    return read_only(Builtin.in_both_modes(read_result, metadata={"paged": True}))
 
 
 def _from_history(messages: list[Any], result_id: str) -> str:

@@ -4,21 +4,18 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import wraps
 from pathlib import Path
-from typing import Any, Literal, cast
-
-from langchain_core.tools import create_schema_from_function
+from typing import Any, Literal
 
 from ..common.errors import UsageError
-from ..common.modes import ASYNC, BLOCKING, Mode, finish
+from ..common.modes import Mode
 from ..common.progress import report
 from ..guards.action import Action
 from .jobs import MAX_RUNNING, Job, all_jobs, find_job, look_up, running_jobs, start_job, stop_job
 from .sandbox import NoSandbox, command_environment, own_code_in, plan_sandbox
-from .traits import Builtin, NothingDone, RunningCall, running_call, safe_to_repeat
+from .traits import Builtin, NothingDone, current_call, safe_to_repeat
 
 MAX_TIMEOUT, MAX_WAIT = 3600, 60
 # Linux takes 128 KB in one argument.
@@ -50,8 +47,12 @@ def shell_tools(
     hidden, granted = ([path.expanduser().absolute() for path in paths] for paths in ((home, *protected), writable))
     shell = _Shell(workspace.absolute(), hidden[0], hidden, granted, own_code_in(workspace))
     return [
-        _tool(shell.run_command, shell.assess),
-        safe_to_repeat(_tool(shell.job, lambda **_: Action("harmless"), advanced=True)),
+        Builtin.in_both_modes(shell.run_command, assess=shell.assess, metadata={"timeout": 0}),
+        safe_to_repeat(
+            Builtin.in_both_modes(
+                shell.job, assess=lambda **_: Action("harmless"), metadata={"timeout": 0, "advanced": True}
+            )
+        ),
     ]
 
 
@@ -87,12 +88,12 @@ class _Shell:
     async def job(self, mode: Mode, action: Literal["list", "read", "stop"], id: str = "", wait: float = 0) -> str:
         """List background jobs, read one's new output after wait seconds, or stop one."""
         if action == "list":
-            jobs = await mode.offload(all_jobs, self.home, _call().thread_id)
+            jobs = await mode.offload(all_jobs, self.home, current_call().thread_id)
             return "\n".join(f"{job.id} ({job.status}): {job.command[:200]}" for job in jobs) or "No jobs."
         if not 0 <= wait <= MAX_WAIT:
             raise NothingDone(f"wait must be from 0 to {MAX_WAIT} seconds.")
         try:
-            job = await mode.offload(find_job, self.home, id, _call().thread_id)
+            job = await mode.offload(find_job, self.home, id, current_call().thread_id)
         except UsageError as error:
             raise NothingDone(str(error)) from None
         job = await (mode.offload(stop_job, job) if action == "stop" else _follow(mode, job, wait, live=False))
@@ -113,7 +114,7 @@ class _Shell:
     def _sandbox(self, unconfined: bool) -> dict[str, Any]:
         if unconfined:
             raise NoSandbox("the model asked to leave the sandbox")
-        read_only = () if _call().seal == _WHOLE_WORKSPACE else self.own_code
+        read_only = () if current_call().seal == _WHOLE_WORKSPACE else self.own_code
         return plan_sandbox(self.workspace, self.protected, self.writable, read_only)
 
     def _seal(self, command: str) -> str:
@@ -121,26 +122,22 @@ class _Shell:
 
     def _clearance(self, command: str, background: bool, unconfined: bool) -> dict[str, Any] | None:
         """The sandbox to run in, or None where a person has approved doing without."""
-        if background and len(running_jobs(self.home, _call().thread_id)) >= MAX_RUNNING:
+        if background and len(running_jobs(self.home, current_call().thread_id)) >= MAX_RUNNING:
             raise NothingDone(f"{MAX_RUNNING} jobs are running, which is the limit. Stop one first.")
         try:
             return self._sandbox(unconfined)
         except NoSandbox as why:
-            if _call().seal != self._seal(command):
+            if current_call().seal != self._seal(command):
                 raise NothingDone(f"Nothing ran. This command needs a person's approval, because {why}.") from None
             return None
 
     def _start(self, record: dict[str, Any], lifeline: int) -> Job:
         try:
-            origin = {"thread_id": _call().thread_id, "workspace": str(self.workspace)}
+            origin = {"thread_id": current_call().thread_id, "workspace": str(self.workspace)}
             environment = command_environment(confined=record["sandbox"] is not None)
             return start_job(self.home, record | origin, environment, lifeline)
         finally:
             os.close(lifeline)
-
-
-def _call() -> RunningCall:
-    return running_call.get() or RunningCall("")
 
 
 async def _follow(mode: Mode, job: Job, seconds: float, *, live: bool = True) -> Job:
@@ -168,19 +165,3 @@ def _result(job: Job, sandbox: dict[str, Any] | None = None) -> str:
         f"[job {job.id}: {job.status}]" if job.background else f"[{job.status}]",
     ]
     return "\n".join(filter(None, lines))
-
-
-def _tool(method: Callable[..., Coroutine[Any, Any, str]], assess: Callable[..., Action], **marks: bool) -> Builtin:
-    """Both forms of a tool, from a coroutine that takes a `Mode` first."""
-
-    @wraps(method)
-    def blocking(**arguments: Any) -> str:
-        return finish(method(BLOCKING, **arguments))
-
-    @wraps(method)
-    async def waiting(**arguments: Any) -> str:
-        return await method(ASYNC, **arguments)
-
-    schema = create_schema_from_function(method.__name__, method, filter_args=["mode"])
-    tool = Builtin.from_function(blocking, waiting, args_schema=schema, assess=assess, metadata={"timeout": 0, **marks})
-    return cast(Builtin, tool)

@@ -1,13 +1,16 @@
 """What Pawl needs to know about a tool besides its schema, and what a running tool can ask about its call."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from langchain_core.tools import BaseTool, StructuredTool
 
 from ..common.errors import UsageError
+from ..common.modes import ASYNC, BLOCKING, finish
 from ..guards.action import Action
 
 AnyTool = TypeVar("AnyTool", bound=Callable[..., Any] | BaseTool)
@@ -26,6 +29,27 @@ class Builtin(StructuredTool):
 
     assess: Callable[..., Action] | None = None
 
+    if TYPE_CHECKING:
+        # LangChain builds the subclass, but declares a plain StructuredTool.
+        @classmethod
+        def from_function(cls, *args: Any, **kwargs: Any) -> Self: ...
+
+    @classmethod
+    def in_both_modes(cls, work: Callable[..., Coroutine[Any, Any, str]], **fields: Any) -> Self:
+        """A tool for blocking and async callers, from a coroutine that takes a `Mode` before the tool's arguments."""
+
+        @wraps(work)
+        def blocking(*args: Any, **kwargs: Any) -> str:
+            return finish(work(BLOCKING, *args, **kwargs))
+
+        @wraps(work)
+        async def waiting(*args: Any, **kwargs: Any) -> str:
+            return await work(ASYNC, *args, **kwargs)
+
+        for form in (blocking, waiting):
+            vars(form)["__signature__"] = inspect.signature(partial(work, BLOCKING))
+        return cls.from_function(blocking, waiting, **fields)
+
 
 @dataclass(frozen=True)
 class RunningCall:
@@ -37,6 +61,11 @@ class RunningCall:
 
 
 running_call: ContextVar[RunningCall | None] = ContextVar("pawl_running_call", default=None)
+
+
+def current_call() -> RunningCall:
+    """The running call; or, for a tool that is invoked directly, one with no thread and no approval."""
+    return running_call.get() or RunningCall(key="")
 
 
 def call_key() -> str:

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, cast
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from .traits import Builtin, NothingDone, read_only
@@ -75,7 +75,7 @@ def weather_tool(
         now = _describe(forecast.get("current", {}), _CURRENT)
         return f"{_label(place)}, {day} ({day:%A}): {daily}." + (f" Now: {now}." if now else "")
 
-    return cast(Builtin, read_only(Builtin.from_function(get_weather)))
+    return read_only(Builtin.from_function(get_weather))
 
 
 def _ask(url: str, api_key: str | None, **query: Any) -> Json:

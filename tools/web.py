@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import wraps
-from typing import cast
 from urllib.parse import urljoin
 
 from ..common.modes import ASYNC
@@ -91,4 +90,4 @@ def _tool(work: Callable[..., Awaitable[str]], seconds: float, assess: Callable[
         return wait_for(in_time(**arguments))
 
     metadata = {"read_only": True, "untrusted": True}
-    return cast(Builtin, Builtin.from_function(blocking, in_time, assess=assess, metadata=metadata))
+    return Builtin.from_function(blocking, in_time, assess=assess, metadata=metadata)
