@@ -6,6 +6,7 @@ from langchain_core.runnables import RunnableConfig
 
 from ..checkpoints.saver import SqliteCheckpointer
 from ..checkpoints.threads import Thread
+from ..checkpoints.transcript import text_of
 from ..common.errors import UsageError
 from ..nodes.state import last_turn
 from ..tools.results import ledger_key
@@ -30,7 +31,11 @@ def fork_thread(saver: SqliteCheckpointer, source: Thread, at: int | None, name:
     given = {option: value for option, value in source.options.get("given", {}).items() if option not in _APPROVALS}
     # With their claims, calls that ran in the source ask before they run here, whatever the rules say.
     records = [f"{kind}/{turn.key(call)}/" for call in turn.open_calls for kind in ("claim", "outcome")]
-    results = "\n".join(str(message.text) for message in messages[:at] if message.type == "tool")
+    # Cut results take their whole text along: those in the history, and those that the open calls recorded.
+    outputs = [
+        each for key in records for record in threads.records(source.id, key) for each in record.get("outputs", ())
+    ]
+    results = "\n".join(text_of(each) for each in (*messages[:at], *outputs) if getattr(each, "type", None) == "tool")
     records += [ledger_key(result_id) for result_id in set(re.findall(r'read_result\(id="(\w{8})"', results))]
     with saver.database.transaction():
         fork = threads.create(source.workspace, name)

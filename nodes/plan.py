@@ -6,6 +6,7 @@ A step that needs a person is left, with the plan unanswered, for the approval n
 from typing import Any, cast
 
 from langchain_core.messages import ToolCall
+from langgraph.errors import GraphInterrupt
 
 from ..common.progress import report
 from ..tools.plan import PlanStep
@@ -16,6 +17,7 @@ from .state import State, error_result, last_turn
 from .tools import Grant, as_update, perform, unpack
 
 _CANNOT_WAIT = "Error: this step needs a person's approval, and without a checkpointer it cannot wait for one."
+_OWN_PAUSE = "Error: this call stopped to ask a person, which a step cannot do. Make the call outside a plan."
 
 
 async def run_plan(setup: Setup, step: Step, sent: list[dict[str, Any]]) -> Any:
@@ -50,13 +52,20 @@ async def _run_step(progress: PlanProgress, each: PlanStep, state: State, grants
     setup, step, call = progress.setup, progress.step, await progress.call_of(each)
     grant = grants.get(call["id"] or "")
     if grant is None and (verdict := await judge(setup, step, call, progress.seen_in(state))):
-        if isinstance(verdict, Refuse) or not step.ledger.durable:
-            reason = verdict.reason if isinstance(verdict, Refuse) else _CANNOT_WAIT
-            await progress.record(each, [error_result(call, reason)])
-    elif grant and "result" in grant:
+        if step.ledger.durable and not isinstance(verdict, Refuse):
+            return  # Left for the approval node.
+        grant = {"result": error_result(call, verdict.reason if isinstance(verdict, Refuse) else _CANNOT_WAIT)}
+    grant = grant or {}
+    if "result" in grant:
         await progress.record(each, [grant["result"]])
-    elif outputs := await perform(setup, step, state, progress.key_of(each), call, grant or {}, tell_of_edit=False):
-        await progress.record(each, outputs, grant and grant.get("edited"))
+        return
+    try:
+        outputs = await perform(setup, step, state, progress.key_of(each), call, grant, tell_of_edit=False)
+    except GraphInterrupt:
+        # The steps share one task, whose answers LangGraph hands out by position: one step would get another's.
+        outputs = [error_result(call, _OWN_PAUSE)]
+    if outputs:
+        await progress.record(each, outputs, grant.get("edited"))
 
 
 def _report_checklist(progress: PlanProgress, started: set[str], running: set[str]) -> None:

@@ -29,7 +29,9 @@ class PlanProgress:
 
     @classmethod
     async def begin(cls, setup: Setup, step: Step, key: str, call: ToolCall) -> "PlanProgress":
-        """Raises `NothingDone` for a faulty plan."""
+        """Or go on with the steps that it began with. Raises `NothingDone` for a faulty plan."""
+        if begun := await cls.load(setup, step, key, call):
+            return begun
         usable = [name for name in setup.toolbox.by_name if name not in setup.toolbox.planners]
         steps = parse_plan(call["args"], usable)
         await step.ledger.add(f"plan/{key}", [vars(each) | {"needs": sorted(each.needs)} for each in steps])
@@ -58,7 +60,8 @@ class PlanProgress:
 
     def result(self, step_id: str) -> ToolMessage:
         messages, _ = messages_and_updates(self.ended[step_id]["outputs"])
-        return next((message for message in messages if message.type == "tool"), ToolMessage("", tool_call_id=step_id))
+        results = [message for message in messages if message.type == "tool"]
+        return results[0] if results else ToolMessage("", tool_call_id=step_id)
 
     def statuses(self) -> dict[str, str]:
         """done, failed, skipped (it needs one that failed) or pending."""

@@ -5,7 +5,7 @@ from command import results_sent
 from hypothesis import given
 from hypothesis import strategies as st
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 from scripted import call, say
 
 import pawl
@@ -127,6 +127,51 @@ def test_an_edited_step_passes_on_its_plain_result(provider):
     agent.invoke(Command(resume={"decisions": [edit]}), THREAD)
     assert "the user changed it" in results_sent(provider)[0]
     assert results_sent(provider)[0].endswith("[b] shout: done: TWO")
+
+
+def test_a_step_never_gets_the_answer_to_another(provider):
+    paid = []
+
+    def pay(to: str) -> str:
+        """Asks by itself."""
+        if interrupt(to) == "yes":
+            paid.append(to)
+        return "ended"
+
+    provider.add(plan(step("a", "pay", to="Ann"), step("b", "pay", "a", to="Bob")), say("Oh."))
+    agent = agent_with(provider, pay, checkpointer=InMemorySaver())
+    state = agent.invoke(TASK, THREAD)
+    while pauses := state.get("__interrupt__"):
+        state = agent.invoke(Command(resume="yes" if pauses[0].value == "Ann" else "no"), THREAD)
+    assert "Bob" not in paid
+    assert "outside a plan" in results_sent(provider)[0]
+
+
+def test_a_plan_that_a_person_corrected_goes_on_after_a_pause(provider):
+    def echo(text: str) -> str:
+        """Echo."""
+        return text
+
+    provider.add(plan(step("a", "echo", "nobody", text="one")), say("Done."))
+    agent = agent_with(provider, echo, checkpointer=InMemorySaver(), interrupt_on={"plan": True, "echo": True})
+    agent.invoke(TASK, THREAD)
+    edit = {"type": "edit", "edited_action": {"name": "plan", "args": {"steps": [step("a", "echo", text="two")]}}}
+    for decision in (edit, {"type": "approve"}):
+        agent.invoke(Command(resume={"decisions": [decision]}), THREAD)
+    assert results_sent(provider) == ["[a] echo: done: two"]
+
+
+def test_a_result_that_a_fork_keeps_is_passed_on_whole(provider, workspace):
+    def long() -> str:
+        """Has an effect."""
+        return "x" * 5000
+
+    provider.add(plan(step("a", "long"), step("b", "write_file", path="out.txt", content="{{a}}")))
+    agent = pawl.Agent(tools=[long])
+    agent.approve(agent.run("go", "t").pending[0].id)
+    (ran_before,) = agent.resume(agent.fork("t")).pending
+    (write,) = agent.reject(ran_before.id).pending
+    assert write.args["content"] == "x" * 5000
 
 
 ids = st.sampled_from(["a", "b", "c", "", 1, None, ["a"]])
