@@ -7,7 +7,7 @@ from langchain_core.messages import SystemMessage
 
 from ..tools.memory import all_facts, most_relevant, namespace_of
 from .setup import Handler, Step, with_notes
-from .state import NOTE, is_from_user, note, system_message, tally
+from .state import NOTE, last_turn, note, system_message, tally
 
 # Facts are few while they all fit in this.
 FEW_CHARS = 3000
@@ -20,7 +20,7 @@ async def recall(step: Step, request: ModelRequest[Any], inner: Handler) -> Any:
     notes = []
     if pinned is None:
         pinned = await step.ledger.keep("memory", await _facts_for(step, request, already=""))
-    elif request.messages and is_from_user(request.messages[-1]):
+    elif last_turn(request.messages).superseded:
         told = "".join(str(each.text) for each in request.messages if each.response_metadata.get(NOTE) == "memory")
         if more := await _facts_for(step, request, already=pinned + told):
             notes = [note("memory", more)]
