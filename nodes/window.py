@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import cast
+from itertools import takewhile
 
 from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
 
@@ -78,9 +78,10 @@ def start_of_recent(messages: Sequence[AnyMessage], earliest: int, tokens: float
 
 
 def to_pin(messages: Sequence[AnyMessage], start: int, tokens: float) -> list[int]:
-    """The user's words from before `start` that stay: the task, and if they fit the first and latest messages."""
+    """What stays from before `start`: system messages at the head, the task, and if they fit the first and latest."""
     own = [at for at, message in enumerate(messages) if is_from_user(message)]
-    pinned = {at for at in own[-1:] if at < start}
+    head = takewhile(lambda at: messages[at].type == "system", range(start))
+    pinned = {at for at in (*head, *own[-1:]) if at < start}
     for at in (*own[:1], *reversed(own[-_LATEST_CONSIDERED:])):
         if at < start and at not in pinned and (size := estimate(messages[at : at + 1])) <= tokens:
             pinned.add(at)
@@ -103,4 +104,4 @@ def _stand_in(call_id: str, name: str | None, result_id: str) -> ToolMessage:
 @lru_cache(256)
 def _summary_message(summary: str) -> AnyMessage:
     text = f"{_LEFT_OUT} This summary of them is a record, and not from the user:\n{summary}" if summary else _LEFT_OUT
-    return cast(AnyMessage, HumanMessage(text, response_metadata={NOTE: "summary"}))
+    return HumanMessage(text, response_metadata={NOTE: "summary"})

@@ -113,6 +113,17 @@ def test_a_task_that_cannot_fit_fails_once_and_does_not_spoil_the_thread(workspa
         assert agent.run("Something shorter, then.", "t").answer == "Done."
 
 
+@pytest.mark.parametrize("strategy", ["summary", "window"])
+def test_a_system_message_at_the_head_of_the_history_stays(strategy):
+    with Provider(respond=Reader(40, window=2000)) as provider:
+        model = pawl.ChatModel(model="m", base_url=provider.url)
+        agent = pawl.create_agent(model, [page_tool("word " * 100)], compaction=strategy, context_tokens=2000)
+        agent.invoke({"messages": [("system", "Be brief."), ("user", TASK)]})
+    sent = [message["content"] for message in provider.requests[-1]["messages"]]
+    assert sent[:2] == ["Be brief.", TASK]
+    assert "left out" in sent[2]
+
+
 def test_compacting_on_request(provider, workspace):
     agent = pawl.Agent()
     for number in range(6):
