@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Protocol
 from urllib.parse import urlsplit
 
-from .endpoint import without_secrets
+from .endpoint import is_this_machine, without_secrets
 from .errors import ModelError
 
 TIMEOUT_SECONDS = 60
@@ -43,7 +43,7 @@ class RemoteEmbeddings:
     def _client(self) -> Any:
         import httpx2
 
-        is_remote = urlsplit(self.base_url).hostname not in ("localhost", "127.0.0.1", "::1")
+        is_remote = not is_this_machine(urlsplit(self.base_url).hostname)
         headers = {b"Authorization": f"Bearer {self._key}".encode()} if self._key else {}
         return httpx2.Client(headers=headers, timeout=TIMEOUT_SECONDS, trust_env=is_remote)
 

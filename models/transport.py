@@ -13,6 +13,7 @@ import httpx2
 import orjson
 
 from ..common.modes import Mode
+from .endpoint import is_this_machine
 from .failures import Refusal
 from .request import Json, to_bytes
 
@@ -31,7 +32,7 @@ class Clients:
         self._open: dict[tuple[asyncio.AbstractEventLoop | None, str | None, bool], Any] = {}
 
     async def get(self, mode: Mode, host: str, proxy: str | None) -> Any:
-        is_remote = host not in ("localhost", "127.0.0.1", "::1")  # the environment's proxy cannot reach these
+        is_remote = not is_this_machine(host)
         key = (asyncio.get_running_loop() if mode.is_async else None, proxy, is_remote)
         if client := self._open.get(key):
             return client

@@ -115,3 +115,10 @@ def test_a_service_that_is_down():
         pass
     with pytest.raises(NothingDone, match="Cannot reach"):
         ask(stopped, "Paris")
+
+
+def test_a_service_on_this_machine_is_reached_past_any_proxy(service, monkeypatch):
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:9")
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("NO_PROXY", "")
+    assert "light rain" in ask(service, "Paris")

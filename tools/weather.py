@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from ..models.endpoint import is_this_machine
 from .traits import Builtin, NothingDone, read_only
 
 FORECAST_URL = "https://api.open-meteo.com/v1/forecast"
@@ -79,15 +80,16 @@ def weather_tool(
 
 
 def _ask(url: str, api_key: str | None, **query: Any) -> Json:
-    import httpx
+    import httpx2
 
     if api_key:
         query["apikey"] = api_key
         if url in (FORECAST_URL, GEOCODING_URL):
             url = url.replace("//", "//customer-")
     try:
-        response = httpx.get(url, params=query, timeout=TIMEOUT_SECONDS)
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        is_remote = not is_this_machine(httpx2.URL(url).host)
+        response = httpx2.get(url, params=query, timeout=TIMEOUT_SECONDS, trust_env=is_remote)
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         # The error's own text may quote the address, and with it the key.
         raise NothingDone(f"Cannot reach the weather service ({type(error).__name__}). Try again later.") from None
     body = None
