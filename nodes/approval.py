@@ -1,7 +1,7 @@
 """The approval node: the one place where the graph waits for a person, before any effect of the waiting calls."""
 
-from collections.abc import AsyncIterator, Iterable
-from dataclasses import asdict, dataclass, replace
+from collections.abc import AsyncIterator, Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, NotRequired, cast
 
 from langchain.agents.middleware.human_in_the_loop import Action
@@ -14,7 +14,7 @@ from ..common.progress import report
 from . import stock
 from .effects import OUTCOME_UNKNOWN, attempts_at, digest
 from .plan_progress import PlanProgress
-from .setup import Ask, Permit, Refuse, Setup, Step, judge
+from .setup import Ask, Permit, Refuse, Setup, Step, judge, judge_all
 from .state import State, error_result, last_turn, with_ids
 from .tools import Grant
 
@@ -49,6 +49,9 @@ class _Waiting:
     key: str
     state: State
     plan: ToolCall | None = None
+
+    def edited(self, edit: Mapping[str, Any] | None) -> ToolCall:
+        return cast(ToolCall, {**self.call, **(edit or {})})
 
 
 async def seek_approval(setup: Setup, step: Step, state: State) -> Command[Literal["tools", "plan", "model"]]:
@@ -85,35 +88,47 @@ async def _waiting(setup: Setup, step: Step, state: State) -> AsyncIterator[_Wai
             yield _Waiting(call, turn.key(call), state)
 
 
-async def _review(setup: Setup, step: Step, waiting: Iterable[_Waiting]) -> dict[str, Any]:
+async def _review(setup: Setup, step: Step, waiting: Collection[_Waiting]) -> dict[str, Any]:
     """Sort the calls into those that the gate settles, one way or the other, and those that need a person."""
     review: dict[str, Any] = {"settled": {}, "requests": []}
-    for each in waiting:
-        attempts = await attempts_at(step.ledger, each.key)
-        call = cast(ToolCall, {**each.call, **(attempts.edited or {})})
-        verdict = await judge(setup, step, call, each.state)
+    tried = [await attempts_at(step.ledger, each.key) for each in waiting]
+    cases = [(each.edited(attempts.edited), each.state) for each, attempts in zip(waiting, tried, strict=True)]
+    verdicts = await judge_all(setup, step, cases)
+    for each, attempts, (call, _), verdict in zip(waiting, tried, cases, verdicts, strict=True):
         if attempts.count and not isinstance(verdict, Refuse):
             asked = verdict if isinstance(verdict, Ask) else Ask("", seal=verdict.seal if verdict else "")
             verdict = replace(
                 asked, description=_RAN_BEFORE if attempts.outputs else _UNCERTAIN, kind="uncertain", rule=None
             )
-        if isinstance(verdict, Permit) and verdict.check:
-            verdict = await verdict.check(step) or verdict
+        request_id = digest(step.ledger.thread_id, each.key, attempts.count, call["name"], call["args"])[:10]
+        if isinstance(verdict, Permit):
+            verdict = await _doubt(step, verdict, f"doubt/{request_id}") or verdict
         if not isinstance(verdict, Ask):
             review["settled"][call["id"]] = _settled(call, verdict)
             continue
-        request_id = digest(step.ledger.thread_id, each.key, attempts.count, call["name"], call["args"])[:10]
         request = {
             "id": request_id,
             "call_id": call["id"],
             "tool": call["name"],
             "args": call["args"],
-            **asdict(verdict),
+            **vars(verdict),
         }
         request |= {"attempt": attempts.count, "edited": attempts.edited, "had_result": attempts.outputs is not None}
         # A request that is put off and asked again keeps the preview that the person saw.
-        review["requests"].append(await step.ledger.keep(f"request/{request_id}", request))
+        place = f"request/{request_id}"
+        review["requests"].append(await step.ledger.get(place) or await step.ledger.keep(place, request))
     return review
+
+
+async def _doubt(step: Step, permit: Permit, place: str) -> Ask | None:
+    """A doubt stands until a person settles it. Another check at each pause costs a model call, and might pass."""
+    if not permit.check:
+        return None
+    if raised := await step.ledger.get(place):
+        return Ask(**raised)
+    if doubt := await permit.check(step):
+        await step.ledger.add(place, vars(doubt))
+    return doubt
 
 
 def _settled(call: ToolCall, verdict: Ask | Refuse | Permit | None) -> Grant:
@@ -135,7 +150,7 @@ async def _grant(setup: Setup, step: Step, waiting: _Waiting, request: Request, 
         return {name: request[name] for name in ("attempt", "edited", "seal")}
     if decision["type"] == "edit" and (edited := decision.get("edited_action")):
         # The person has approved their own edit, but a rule can still forbid it, and it needs a seal of its own.
-        verdict = await judge(setup, step, cast(ToolCall, {**call, **edited}), waiting.state)
+        verdict = await judge(setup, step, waiting.edited(edited), waiting.state)
         return {"attempt": request["attempt"], "edited": edited, **_settled(call, verdict)}
     if decision["type"] == "reject" and is_uncertain:
         reason = f" The user chose not to run it again: {why}" if (why := decision.get("message")) else ""

@@ -120,7 +120,16 @@ class Setup:
 
 
 async def judge(setup: Setup, step: Step, call: ToolCall, state: State) -> Ask | Refuse | Permit | None:
-    return await step.mode.offload(setup.gate, call, state, step.runtime) if setup.gate else None
+    return (await judge_all(setup, step, [(call, state)]))[0]
+
+
+async def judge_all(
+    setup: Setup, step: Step, cases: Sequence[tuple[ToolCall, State]]
+) -> Sequence[Ask | Refuse | Permit | None]:
+    """In one thread, since starting one costs more than a verdict does."""
+    if not (gate := setup.gate):
+        return [None] * len(cases)
+    return await step.mode.offload(lambda: [gate(call, state, step.runtime) for call, state in cases])
 
 
 async def with_notes(inner: Handler, request: ModelRequest[Any], notes: Sequence[AnyMessage]) -> Any:

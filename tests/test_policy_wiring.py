@@ -11,7 +11,7 @@ import pytest
 from command import results_sent
 from hostile import PUBLIC, SECRET, command, fetch, plan, read, write
 from node_packages import MCP_SERVERS, node_packages  # noqa: F401
-from scripted import error, say
+from scripted import calls, error, say
 
 import pawl
 from pawl.app.trust import trust
@@ -64,6 +64,14 @@ def test_in_doubt_the_intent_check_asks(scene, steps, reply):
     assert "may not be what you asked for" in result.pending[0].description
     assert not (scene.workspace / "new.txt").exists()
     assert scene.approve(result).answer == "Done." and (scene.workspace / "new.txt").exists()
+
+
+def test_a_doubted_call_is_not_checked_again_when_its_sibling_is_decided(scene):
+    result = scene.run(
+        PAGE, calls(write("a.txt"), write("b.txt")), say("no"), say("no"), say("yes"), task=TASK, yes=True
+    )
+    assert scene.approve(result).pending == result.pending[1:]
+    assert len(scene.provider.requests) == 4 and not (scene.workspace / "b.txt").exists()
 
 
 @pytest.mark.parametrize(
