@@ -140,7 +140,7 @@ def load_settings(home: Path, workspace: Path, options: Mapping[str, Any]) -> Se
     ]
     untrusted: list[Path] = []
 
-    variables = {name: value for name, value in read_dotenv(dotenv).items() if _is_ours(name)}
+    variables = read_dotenv(dotenv, _is_ours)
     if brings_only_keys(variables) or is_trusted(home, dotenv):
         layers.append(_from_variables(variables, str(dotenv), workspace))
     else:

@@ -1,11 +1,14 @@
 """Reads settings files, however they were saved."""
 
 import io
+import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ..common.errors import UsageError
+from ..common.progress import report
 from ..common.text import NotText, decode
 
 MAX_BYTES = 1_000_000
@@ -34,10 +37,17 @@ def read_toml(path: Path) -> dict[str, Any]:
         ) from error
 
 
-def read_dotenv(path: Path) -> dict[str, str]:
+def read_dotenv(path: Path, is_ours: Callable[[str], bool]) -> dict[str, str]:
+    """The file may serve other programs too, so only our own variables are read or faulted."""
     if not (text := read_text(path)):
         return {}
     from dotenv.parser import parse_stream
 
     # No `${…}` is expanded: a workspace's file must not be able to pull the user's other secrets into a setting.
-    return {line.key.upper(): line.value for line in parse_stream(io.StringIO(text)) if line.key and line.value}
+    lines = list(parse_stream(io.StringIO(text)))
+    for line in lines:
+        named = re.match(r"\s*(?:(?:export|set)\s+)?(\w+)", line.original.string, re.IGNORECASE)
+        is_read = line.value is not None and named and line.key == named[1]
+        if named and is_ours(named[1].upper()) and not is_read:
+            report("notice", text=f'Cannot read {named[1]} in {path}. Write it as {named[1]}="value".')
+    return {line.key.upper(): line.value for line in lines if line.key and line.value and is_ours(line.key.upper())}

@@ -46,13 +46,13 @@ def doctor(json: bool, **options: Any) -> int:
     from ..app.doctor import examine, settings_in_force
     from ..app.settings import load_settings
 
-    settings = load_settings(data_folder(), Path.cwd().resolve(), given(options))
-    found = {"home": settings.home, "workspace": settings.workspace, "untrusted": settings.untrusted}
-    found["settings"] = settings_in_force(settings)
-    if not json:
-        print(visible("\n".join(_describe_settings(found))), flush=True)
     progress = Progress(None)
     with listening(lambda event: progress(event) if event["type"] in ("notice", "retry") else None):
+        settings = load_settings(data_folder(), Path.cwd().resolve(), given(options))
+        found = {"home": settings.home, "workspace": settings.workspace, "untrusted": settings.untrusted}
+        found["settings"] = settings_in_force(settings)
+        if not json:
+            print(visible("\n".join(_describe_settings(found))), flush=True)
         found |= examine(settings)
     print(as_json(found) if json else visible("\n".join(_describe_check(found))))
     return 0 if found["ok"] else 1 if found["endpoint"] else 2

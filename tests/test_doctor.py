@@ -15,6 +15,12 @@ def test_doctor_names_each_source_and_makes_a_real_call(pawl, provider, workspac
     assert "sk-very-secret" not in shown
 
 
+def test_doctor_names_what_it_could_not_read(pawl, provider, workspace):
+    (workspace / ".env").write_text('PAWL_MAX_STEPS="3')
+    provider.add(call("calculate", expression="47 * 89"), say("4183"))
+    assert "Cannot read PAWL_MAX_STEPS" in pawl("doctor").stderr
+
+
 def test_doctor_fails_when_the_model_calls_no_tool(pawl, provider):
     provider.add(say("4183"))
     assert "tool support" in pawl.json("doctor", code=1)["error"]

@@ -7,6 +7,7 @@ from pawl.app.endpoint import choose_endpoint
 from pawl.app.settings import load_settings
 from pawl.cli.setup import trust_workspace
 from pawl.common.errors import UsageError
+from pawl.common.progress import listening
 
 A, B = "http://127.0.0.1:1/v1", "http://127.0.0.1:2/v1"
 DEEPSEEK, OPENAI = "https://api.deepseek.com", "https://api.openai.com/v1"
@@ -46,6 +47,16 @@ def test_files_are_read_however_they_were_saved(home, workspace, encoding):
     trust_workspace(home, workspace)
     settings = load_settings(home, workspace, {})
     assert (settings.system, settings.max_steps, settings.model) == ("请用中文回答所有的问题", 7, "m")
+
+
+@pytest.mark.parametrize("line", ['{}="secret', "{}: secret", "{}:secret", "set {}=secret", "{}＝secret"])
+def test_a_line_of_ours_that_cannot_be_read_is_named(home, workspace, line):
+    (workspace / ".env").write_text("\n".join(map(line.format, ["# PAWL_MODEL", "DEEPSEEK_API_KEY"])) + "\nOTHER: 1")
+    events = []
+    with listening(events.append):
+        load_settings(home, workspace, {})
+    (notice,) = events
+    assert "Cannot read DEEPSEEK_API_KEY" in notice["text"] and "secret" not in notice["text"]
 
 
 @pytest.mark.parametrize(
