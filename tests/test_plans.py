@@ -9,7 +9,7 @@ from langgraph.types import Command, interrupt
 from scripted import call, say
 
 import pawl
-from pawl.tools.plan import parse_plan
+from pawl.tools.plan import parse_plan, with_types
 from pawl.tools.traits import NothingDone
 
 THREAD = {"configurable": {"thread_id": "t"}}
@@ -193,3 +193,9 @@ def test_whatever_is_accepted_can_be_run_to_its_end(listed):
     for _ in steps:
         done |= {each.id for each in steps if each.needs <= done}
     assert len(done) == len(listed)
+
+
+def test_a_result_stays_text_where_the_schema_takes_anything():
+    properties = {"anything": True, "count": {"type": "integer"}}
+    typed = with_types(dict.fromkeys(properties, "1"), dict.fromkeys(properties, "{{a}}"), properties)
+    assert typed == {"anything": "1", "count": 1}

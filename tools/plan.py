@@ -108,7 +108,8 @@ def with_types(arguments: dict[str, Any], template: dict[str, Any], properties: 
     """An argument that is just one result becomes a number, list or object where its schema wants no text."""
     typed = dict(arguments)
     for name, written in template.items():
-        wanted = properties.get(name, {}).get("type", "string")
+        # A schema may also be just `true`.
+        wanted = schema.get("type", "string") if isinstance(schema := properties.get(name), dict) else "string"
         if isinstance(written, str) and _REFERENCE.fullmatch(written) and "string" not in wanted:
             with suppress(ValueError, RecursionError):
                 typed[name] = json.loads(arguments[name])
