@@ -24,7 +24,7 @@ from ..nodes.state import State, is_from_user, tally
 from ..nodes.toolbox import Toolbox
 from ..tools.results import WHOLE_ID
 from ..tools.traits import Builtin, NothingDone, trait
-from ..tools.web import is_private, resolves_privately
+from ..tools.web_addresses import is_private, resolves_privately
 from .briefing import instruction_files
 from .privacy import Privacy
 

@@ -13,8 +13,9 @@ from web_site import Site
 from pawl.common.errors import UsageError
 from pawl.common.text import NotText
 from pawl.tools.traits import NothingDone, RunningCall, running_call
-from pawl.tools.web import html_to_markdown, is_private, resolves_privately, web_tools
-from pawl.tools.web_addresses import leads_to_private, parse, proxy_for
+from pawl.tools.web import web_tools
+from pawl.tools.web_addresses import is_private, leads_to_private, parse, proxy_for, resolves_privately
+from pawl.tools.web_pages import html_to_markdown
 
 ARTICLE = """<!doctype html><title>Pawls</title><style>p { color: red }</style>
 <header>Site name</header><nav><a href="/">Home</a></nav>

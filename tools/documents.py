@@ -31,7 +31,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
         sample = file.read(SAMPLE_BYTES)
         if sample.startswith(DOCUMENT_MARKS):
             status = path.stat()
-            yield io.StringIO(_document_text(path, status.st_size, status.st_mtime_ns), newline=None)
+            yield io.StringIO(_stored_document_text(path, status.st_size, status.st_mtime_ns))
             return
         codec = codec_of(_whole_characters(sample) if file.read(1) else sample)
         bom = BOM.encode(codec, "ignore")
@@ -40,18 +40,23 @@ def open_text(path: Path) -> Iterator[TextIO]:
             yield stream
 
 
+def document_text(data: bytes) -> str:
+    """The text of bytes that begin with one of `DOCUMENT_MARKS`, with `\\n` line ends. Raises `NotText`."""
+    text = _pdf_text(data) if data.startswith(_PDF) else _word_text(data)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def _whole_characters(sample: bytes) -> bytes:
     end = len(sample.rstrip(_MAY_BE_INSIDE_A_CHARACTER))
     return sample[: end - end % 2] or sample
 
 
 @lru_cache(maxsize=2)
-def _document_text(path: Path, size: int, _modified: int) -> str:
+def _stored_document_text(path: Path, size: int, _modified: int) -> str:
     """Cached, because a document is read one page of text after another."""
     if size > MAX_DOCUMENT_BYTES:
         raise NotText(f"a document or archive over the limit of {MAX_DOCUMENT_BYTES // 10**6} MB. Split it.")
-    data = path.read_bytes()
-    return _pdf_text(data) if data.startswith(_PDF) else _word_text(data)
+    return document_text(path.read_bytes())
 
 
 def _pdf_text(data: bytes) -> str:

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..common.text import NotText, well_formed
-from ..guards.masking import mask_secrets
-from ..guards.secret_values import find_secrets
+from ..guards.masking import masked, secrets_in
 from .documents import open_text
 from .web_pages import html_to_markdown
 
@@ -62,11 +61,7 @@ def _names_in(row: str) -> int:
 
 def _masked(text: str, secrets: Iterable[str]) -> str:
     """Masked before it is cut, so that no cut hides a key. A key's line ends are put back, to keep line numbers."""
-    found = sorted(find_secrets(text, secrets), reverse=True)
-    for start, end in found:
-        if lost := text.count("\n", start, end):
-            text = text[:end] + "\n" * lost + text[end:]
-    return mask_secrets(text, secrets) if found else text
+    return masked(text, secrets_in(text, secrets), keep_lines=True)
 
 
 def _split(text: str, *, has_headings: bool = False) -> Iterator[Passage]:

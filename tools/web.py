@@ -10,12 +10,10 @@ from ..common.text import NotText
 from ..guards.action import Action
 from .background import wait_for
 from .traits import Builtin, NothingDone, running_call
-from .web_addresses import is_private, parse, resolves_privately
-from .web_pages import html_to_markdown, readable
+from .web_addresses import parse
+from .web_pages import readable
 from .web_requests import PrivateAddress, Reply, send
 from .web_search import choose_service, search
-
-__all__ = ["html_to_markdown", "is_private", "resolves_privately", "web_tools"]
 
 MAX_REDIRECTS = 10
 _ERROR_PAGE_CHARS = 1000

@@ -1,16 +1,14 @@
 """What a server sent, as text that a model can read."""
 
 import re
-import tempfile
 import time
 from contextlib import suppress
 from copy import deepcopy
-from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
 
 from ..common.text import NotText, well_formed
-from .documents import open_text
+from .documents import DOCUMENT_MARKS, document_text
 
 MAX_HTML_CHARS = 5_000_000
 MAX_ELEMENTS = 100_000
@@ -36,11 +34,8 @@ _CHROME = [
 def readable(body: bytes, content_type: str, url: str) -> str:
     """Raises `NotText`."""
     kind = content_type.partition(";")[0].strip().lower()
-    if body.startswith((b"%PDF-", b"PK\x03\x04")):
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "document")).write_bytes(body)
-            with open_text(path) as document:
-                return document.read()
+    if body.startswith(DOCUMENT_MARKS):
+        return document_text(body)
     text = _decode(body, content_type)
     if kind in ("text/html", "application/xhtml+xml") or (not kind and text.lstrip().startswith("<")):
         return html_to_markdown(text, url)
