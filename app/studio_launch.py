@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import sys
 from collections.abc import Callable, Mapping
@@ -36,6 +37,8 @@ def launch(
     # The server keeps files in its working folder, and imports from it: that must not be the workspace.
     (home / "studio").mkdir(mode=0o700, exist_ok=True)
     os.chdir(home / "studio")
+    # Its copies of threads that may have been deleted since. It is given the current ones again.
+    shutil.rmtree(".langgraph_api", ignore_errors=True)
     address = f"http://127.0.0.1:{port}"
     announce({"url": address, "studio": f"{STUDIO_ORIGIN}/studio/?baseUrl={address}"})
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())

@@ -2,7 +2,7 @@
 
 import asyncio
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -36,7 +36,7 @@ class SharedThreads:
 
         stored = _by_uuid(await ASYNC.offload(lambda: product().threads.recent()))
         async with connect() as connection:
-            rows: list[Any] = connection.store["threads"]
+            rows: list[Any] = cast(Any, connection).store["threads"]
         # Only a copy has a workspace; any other was made in Studio and has not run yet.
         rows[:] = [row for row in rows if row["thread_id"] in stored or "workspace" not in row["metadata"]]
         listed = {row["thread_id"]: row for row in rows}
