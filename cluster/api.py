@@ -52,9 +52,8 @@ class _Door:
         await answer(scope, receive, send)
 
 
-@auth.on.threads.create
-@auth.on.threads.update
-async def _label_thread(ctx: Auth.types.AuthContext, value: Any) -> dict[str, Any] | None:
+@auth.on(resources="threads", actions=["create", "update"])
+async def _label_thread(ctx: Auth.types.AuthContext, value: Any) -> None:
     """The page makes a title of the first message."""
     metadata = value["metadata"] = {**small(value.get("metadata")), "graph_id": GRAPH_ID}
     if "title" in metadata:

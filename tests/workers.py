@@ -107,7 +107,10 @@ class Cluster:
         [victim] = [process for process in self.processes if process.pid == pid]
         victim.kill()
         victim.wait()
-        return next(at for at, process in enumerate(self.processes) if process is not victim)
+        return self.other_than(pid)
+
+    def other_than(self, pid):
+        return next(at for at, process in enumerate(self.processes) if process.pid != pid)
 
     def user(self, name, worker=0):
         headers = {"Authorization": f"Bearer {TOKENS[name]}"}

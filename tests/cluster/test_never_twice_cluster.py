@@ -1,3 +1,5 @@
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -97,3 +99,26 @@ def test_a_task_goes_on_from_its_step_limit(cluster, alice):
     assert "pawl_stopped" in state["values"]["messages"][-1]["response_metadata"]
     assert alice.run(thread, {})["values"]["messages"][-1]["content"].startswith("Done.")
     assert [len(cluster.payers(f"hal{n}")) for n in range(7)] == [1] * 7
+
+
+def test_a_stalled_worker_that_wakes_after_its_takeover_repeats_nothing(cluster, alice):
+    thread = alice.new_thread()
+    (hold := cluster.folder / "hold-ned").touch()
+    alice.start(thread, task(["tip", {"to": "ned"}], ["tip", {"to": "oz"}]))
+    [payer] = wait_until(lambda: cluster.payers("ned"))
+    alice = cluster.user("alice", cluster.other_than(payer))
+    os.kill(payer, signal.SIGSTOP)
+    try:
+        [pause] = alice.settled(thread)["interrupts"]
+        hold.unlink()
+        alice.start(thread, answer(pause, "reject")).raise_for_status()
+    finally:
+        os.kill(payer, signal.SIGCONT)
+    # Whichever of the two stored last, the task can be brought to its end.
+    for _ in range(10):
+        state = alice.settled(thread)
+        if not state["next"]:
+            break
+        alice.start(thread, answer(state["interrupts"][0], "reject") if state["interrupts"] else {})
+    assert state["values"]["messages"][-1]["content"].startswith("Done.")
+    assert (len(cluster.payers("ned")), len(cluster.payers("oz"))) == (1, 1)
