@@ -87,6 +87,15 @@ def background_loop() -> asyncio.AbstractEventLoop:
         return _loop_of(os.getpid())
 
 
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Run async work on the background loop, for a caller that blocks."""
+    future = asyncio.run_coroutine_threadsafe(work, background_loop())
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # Ctrl-C ends the work as well as the wait.
+
+
 @cache
 def _loop_of(process: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..common.modes import wait_for
 from .mcp_config import ServerConfig, read_servers
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ def mcp_tools(servers: Mapping[str, ServerConfig], workspace: Path, *, timeout: 
     """Blocks while the servers connect, all at once. One that fails or takes over `timeout` is left out."""
     if not servers:
         return []
-    from .background import wait_for
     from .mcp_server import server_for
 
     async def load() -> list[list["BaseTool"]]:

@@ -20,8 +20,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 from mcp.types import METHOD_NOT_FOUND, CallToolResult, Tool
 
-from ..common.modes import ASYNC
-from .background import wait_for
+from ..common.modes import ASYNC, wait_for
 from .mcp_config import ServerConfig
 from .traits import OutcomeUnknown
 from .web_addresses import is_private

@@ -12,8 +12,7 @@ from langchain_core.tools import BaseTool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from mcp import MCPError, types
 
-from ..common.modes import background_loop
-from .background import wait_for
+from ..common.modes import background_loop, wait_for
 
 MAX_DESCRIPTION_CHARS = 2000
 MAX_IMAGE_BYTES = 3_500_000

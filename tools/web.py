@@ -5,10 +5,9 @@ from collections.abc import Awaitable, Callable
 from functools import wraps
 from urllib.parse import urljoin
 
-from ..common.modes import ASYNC
+from ..common.modes import ASYNC, wait_for
 from ..common.text import NotText
 from ..guards.action import Action
-from .background import wait_for
 from .traits import Builtin, NothingDone, running_call
 from .web_addresses import parse
 from .web_pages import readable
