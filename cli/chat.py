@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from ..common.errors import PawlError
@@ -12,7 +11,7 @@ from .progress import has_terminal, say
 from .session import Session
 from .setup import offer_trust
 from .slash import COMMANDS, Chat, describe_commands, is_command, run_command
-from .text import visible
+from .text import from_home, visible
 
 
 def chat(thread: str | None, options: dict[str, Any]) -> int:
@@ -36,9 +35,7 @@ def chat(thread: str | None, options: dict[str, Any]) -> int:
 
 
 def _greet(chat: Chat) -> None:
-    workspace, home = chat.workspace(), Path.home()
-    folder = "~" / workspace.relative_to(home) if workspace.is_relative_to(home) else workspace
-    say(f"Pawl · {chat.model_name()} · {folder}", "bold")
+    say(f"Pawl · {chat.model_name()} · {from_home(str(chat.workspace()))}", "bold")
     say("/help lists the commands. Ctrl-D leaves.", "dim")
     chat.say_where()
 

@@ -16,7 +16,7 @@ import click
 from ..app.result import Result, Status
 from ..common.errors import PawlError, UsageError
 from .completion import with_completion
-from .options import EXIT_CODES, given, run_options
+from .options import EXIT_CODES, chosen_thread, continue_option, given, run_options, thread_option
 from .progress import print_result, say, silence
 from .text import visible
 
@@ -38,8 +38,8 @@ class _Commands(UserDict[str, Any]):
 @click.group(
     commands=_Commands(_MODULES), invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]}
 )
-@click.option("-t", "--thread", metavar="THREAD", help="Continue this thread, or start one of this name.")
-@click.option("-c", "--continue", "latest", is_flag=True, help="Continue the latest thread.")
+@thread_option
+@continue_option
 @run_options
 @click.version_option(package_name="pawl-agent")
 @click.pass_context
@@ -50,7 +50,6 @@ def pawl(context: click.Context, **options: Any) -> int | None:
         context.default_map = {command: given(options)}
         return None
     from .chat import chat
-    from .run import chosen_thread
 
     return chat(chosen_thread(options.pop("thread"), options.pop("latest")), options)
 

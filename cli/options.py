@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from ..common.errors import UsageError
+
 if TYPE_CHECKING:
     from ..app.agent import Agent
 
@@ -15,6 +17,10 @@ EXIT_CODES = {"done": 0, "failed": 1, "waiting": 3, "limit": 4, "interrupted": 1
 
 json_option = click.option("--json", is_flag=True, help="Print one JSON value.")
 
+thread_option = click.option(
+    "-t", "--thread", metavar="THREAD", help="Continue this thread, or start one of this name."
+)
+continue_option = click.option("-c", "--continue", "latest", is_flag=True, help="Continue the latest thread.")
 _TASK_OPTIONS = [
     click.option("--model", metavar="NAME", help="Such as deepseek:deepseek-flash, local, or a GGUF file."),
     click.option("--base-url", metavar="URL", help="Any OpenAI-compatible endpoint."),
@@ -45,6 +51,18 @@ def run_options(command: Decorated) -> Decorated:
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """Only what was typed, so that the rest comes from the task or from the settings."""
     return {name: value for name, value in options.items() if value not in (None, False, ())}
+
+
+def chosen_thread(thread: str | None, latest: bool) -> str | None:
+    if not latest:
+        return thread
+    if thread is not None:
+        raise UsageError("Give either -t THREAD or -c, not both.")
+    from ..app.home import data_folder, stored_threads
+
+    if not (found := stored_threads(data_folder()).recent(1)):
+        raise UsageError("There is no thread to continue yet. Leave out -c to start one.")
+    return found[0].id
 
 
 def open_agent(options: dict[str, Any]) -> "Agent":

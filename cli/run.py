@@ -11,7 +11,7 @@ import click
 
 from ..common.errors import RefusedAnswer, UsageError
 from ..common.text import NotText, decode
-from .options import EXIT_CODES, run_options
+from .options import EXIT_CODES, chosen_thread, continue_option, run_options, thread_option
 from .progress import has_terminal, say
 from .setup import offer_trust
 
@@ -34,8 +34,8 @@ def _finish(options: dict[str, Any], method: str, *arguments: Any) -> int:
 
 @click.command()
 @click.argument("task", nargs=-1)
-@click.option("-t", "--thread", metavar="THREAD", help="Continue this thread, or start one of this name.")
-@click.option("-c", "--continue", "latest", is_flag=True, help="Continue the latest thread.")
+@thread_option
+@continue_option
 @run_options
 def run(task: tuple[str, ...], thread: str | None, latest: bool, **options: Any) -> int:
     """Do one task. Piped input is appended to it."""
@@ -81,18 +81,6 @@ def reject(request: str, message: str | None, **options: Any) -> int:
 def answer(request: str, text: tuple[str, ...], **options: Any) -> int:
     """Answer a question, and go on."""
     return _finish(options, "answer", request, " ".join(text))
-
-
-def chosen_thread(thread: str | None, latest: bool) -> str | None:
-    if not latest:
-        return thread
-    if thread is not None:
-        raise UsageError("Give either -t THREAD or -c, not both.")
-    from ..app.home import data_folder, stored_threads
-
-    if not (found := stored_threads(data_folder()).recent(1)):
-        raise UsageError("There is no thread to continue yet. Leave out -c to start one.")
-    return found[0].id
 
 
 def _piped_input() -> str:

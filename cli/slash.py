@@ -22,7 +22,7 @@ from .jobs import job_line
 from .options import given
 from .progress import has_terminal, say
 from .session import Session, resuming, say_what_next
-from .text import one_line
+from .text import counted, one_line
 from .threads import print_threads
 from .undo import describe_undone
 
@@ -153,7 +153,7 @@ def _jobs(chat: Chat) -> None:
 def _tokens(chat: Chat) -> None:
     """Show the tokens used since Pawl started."""
     usage = chat.session.usage
-    calls = f"{usage.model_calls} model call{'' if usage.model_calls == 1 else 's'}"
+    calls = counted(usage.model_calls, "model call")
     say(
         f"Tokens: {usage.input_tokens:,} in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out, {calls}.",
         "dim",

@@ -1,6 +1,7 @@
 """Text from a model, a file or a tool stays text in the terminal."""
 
 import json
+import os
 import re
 from typing import Any
 
@@ -29,3 +30,13 @@ def call_line(tool: str, args: Any, width: int = 100) -> str:
         ", ".join(f"{name}={as_json(value)}" for name, value in args.items()) if isinstance(args, dict) else str(args)
     )
     return f"{one_line(str(tool), 64)}({one_line(shown, width)})"
+
+
+def counted(number: int, one: str, several: str = "") -> str:
+    return f"{number:,} {one if number == 1 else several or f'{one}s'}"
+
+
+def from_home(folder: str | None) -> str:
+    """With `~` for the home folder."""
+    folder, home = folder or "", os.path.expanduser("~")
+    return f"~{folder.removeprefix(home)}" if (folder + os.sep).startswith(home + os.sep) else folder

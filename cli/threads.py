@@ -1,6 +1,5 @@
 """The commands about stored threads."""
 
-import os
 import sys
 import time
 from pathlib import Path
@@ -17,7 +16,7 @@ from . import requests
 from .options import json_option, open_agent
 from .progress import say
 from .rows import broken, cells, fitted, print_row, roughly, width
-from .text import as_json, call_line, one_line, visible
+from .text import as_json, call_line, from_home, one_line, visible
 
 _RESULT_CHARS = 2000
 _LISTED_AT_A_TERMINAL = 20
@@ -47,7 +46,7 @@ def print_threads(stored: Threads, search: str = "", limit: int | None = _LISTED
     listed, now = found[:limit], time.time()
     with stored.database.decoding():
         rows = [
-            (short, _title(each), views.status_of(stored, each), roughly(now - each.updated), _folder(each.workspace))
+            (short, _title(each), views.status_of(stored, each), roughly(now - each.updated), from_home(each.workspace))
             for each, short in zip(listed, stored.short_ids(listed), strict=True)
         ]
     rows.insert(0, ("ID", "TITLE", "STATUS", "AGE", "WORKSPACE"))
@@ -72,11 +71,6 @@ def _title(thread: Thread) -> str:
     return ": ".join(filter(None, [thread.name, thread.title])) or "(untitled)"
 
 
-def _folder(workspace: str | None) -> str:
-    folder, home = workspace or "", os.path.expanduser("~")
-    return f"~{folder.removeprefix(home)}" if (folder + os.sep).startswith(home + os.sep) else folder
-
-
 @click.command()
 @click.argument("thread")
 @json_option
@@ -88,7 +82,7 @@ def show(thread: str, json: bool) -> None:
         return print(as_json(whole))
     with stored.database.decoding():
         print_row((fitted(_title(found), width()).rstrip(), "bold"))
-        _print_under("", "", visible(f"Thread {found.id} ({whole['status']}) in {_folder(found.workspace)}"), "dim")
+        _print_under("", "", visible(f"Thread {found.id} ({whole['status']}) in {from_home(found.workspace)}"), "dim")
         for step in whole["steps"]:
             _print_step(step)
     for request in map(Request.from_record, whole["pending"]):

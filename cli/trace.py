@@ -13,7 +13,7 @@ from ..app.traces_view import Entry
 from .options import json_option
 from .progress import say
 from .rows import cells, duration, fitted, print_row, width
-from .text import as_json, call_line
+from .text import as_json, call_line, counted
 
 # A longer time with nothing running is left off the axis, and told in words.
 _GAP_SECONDS = 1.0
@@ -136,15 +136,15 @@ def _decision(entry: Entry) -> str:
 def _print_totals(totals: dict[str, Any]) -> None:
     cost = ["not known"] if totals["cost"] is None else [_dollars(totals["cost"])]
     if totals["cost"] is not None and totals["unpriced_calls"]:
-        cost.append(f"and {_count(totals['unpriced_calls'], 'call')} with no known price")
-    retries = [_count(totals["retries"], "retry", "retries")] if totals["retries"] else []
+        cost.append(f"and {counted(totals['unpriced_calls'], 'call')} with no known price")
+    retries = [counted(totals["retries"], "retry", "retries")] if totals["retries"] else []
     waited = [f"{duration(totals['waited_seconds'])} waiting for a person"] if totals["waited_seconds"] else []
     lines = {
-        "Model": [_count(totals["model_calls"], "call"), duration(totals["model_seconds"]), *retries],
+        "Model": [counted(totals["model_calls"], "call"), duration(totals["model_seconds"]), *retries],
         "Tools": [
-            _count(totals["tool_calls"], "call"),
+            counted(totals["tool_calls"], "call"),
             duration(totals["tool_seconds"]),
-            _count(totals["decisions"], "decision"),
+            counted(totals["decisions"], "decision"),
         ],
         "Time": [f"{duration(totals['seconds'])} at work", *waited],
         "Tokens": _tokens(totals["tokens"]).split(" · "),
@@ -164,10 +164,6 @@ def _tokens(tokens: dict[str, int]) -> str:
 
 def _dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 1 else f"${amount:.4f}" if amount >= 0.001 else f"${amount:.6f}"
-
-
-def _count(number: int, one: str, several: str = "") -> str:
-    return f"{number:,} {one if number == 1 else several or f'{one}s'}"
 
 
 def _clock(entry: Entry) -> str:
