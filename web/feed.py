@@ -18,7 +18,7 @@ from langchain_core.messages import AIMessageChunk
 from .wire import encode
 
 _BYTES_IN_MEMORY, _BLOCK_BYTES = 256 * 1024, 64 * 1024
-_HEARTBEAT_SECONDS = 10
+HEARTBEAT_SECONDS = 10
 
 
 class Feed:
@@ -69,7 +69,7 @@ class Feed:
             if at == len(self._mode_of):
                 self._grown.clear()
                 try:
-                    async with asyncio.timeout(_HEARTBEAT_SECONDS):
+                    async with asyncio.timeout(HEARTBEAT_SECONDS):
                         await self._grown.wait()
                 except TimeoutError:
                     yield b": heartbeat\n\n"

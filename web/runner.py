@@ -17,7 +17,7 @@ from ..app.settings import load_settings
 from ..app.tasks import Tasks
 from ..common.errors import PawlError, StorageError, ThreadBusy
 from .feed import Feed
-from .wire import error_json, values_of
+from .wire import error_json, place, values_of
 
 _FEEDS_KEPT = 64
 _SECONDS_TO_STOP = 2
@@ -91,7 +91,7 @@ class Runner:
         return feed
 
     async def values(self, thread_id: str) -> dict[str, Any]:
-        state = await self.graph.aget_state({"configurable": {"thread_id": thread_id}})
+        state = await self.graph.aget_state(place(thread_id))
         return {**values_of(state), **({"__interrupt__": state.interrupts} if state.interrupts else {})}
 
     async def close(self) -> None:

@@ -14,13 +14,12 @@ from ..app.served_book import Run, RunStatus
 from ..app.served_run import Order
 from .assistants import check_assistant
 from .bodies import Limit, NewRun, Offset, read
+from .feed import HEARTBEAT_SECONDS
 from .runner import Live, Runner
 from .threads import addressed, find_thread, runner_of
-from .wire import Json, encode, error_json, run_json
+from .wire import Json, encode, error_json, place, run_json
 
 router = APIRouter(prefix="/threads/{thread_id}/runs")
-
-_HEARTBEAT_SECONDS = 10
 
 
 @router.post("/stream")
@@ -108,7 +107,7 @@ def _check_is_current(runner: Runner, thread_id: str, order: Order, checkpoint_i
         if len({*ids} - known) < len(ids):
             raise HTTPException(409, "The thread has a message with that id already.")
     if checkpoint_id:
-        latest = runner.agent.saver.get_tuple({"configurable": {"thread_id": thread_id}})
+        latest = runner.agent.saver.get_tuple(place(thread_id))
         if not latest or latest.checkpoint["id"] != checkpoint_id:
             raise HTTPException(409, "That is not the thread's latest checkpoint. To branch, use `pawl fork`.")
 
@@ -141,7 +140,7 @@ def _events(run: Run, events: AsyncIterator[bytes], on_leaving: BackgroundTask |
 
 def _outcome(runner: Runner, run: Run, on_leaving: BackgroundTask | None) -> Response:
     async def body() -> AsyncIterator[bytes]:
-        while (live := runner.live_one(run)) and not (await asyncio.wait([live.task], timeout=_HEARTBEAT_SECONDS))[0]:
+        while (live := runner.live_one(run)) and not (await asyncio.wait([live.task], timeout=HEARTBEAT_SECONDS))[0]:
             yield b"\n"
         if run.status == "running":
             yield encode({"__error__": {"error": "RunMoved", "message": "The run goes on in another server process."}})

@@ -5,7 +5,6 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from fastapi import APIRouter, HTTPException, Request, Response
-from langchain_core.runnables import RunnableConfig
 
 from ..app import views
 from ..checkpoints.threads import Thread
@@ -13,7 +12,7 @@ from ..common.errors import UsageError
 from ..common.modes import ASYNC
 from .bodies import History, Labels, NewThread, StateAt, ThreadSearch, read, small
 from .runner import Runner
-from .wire import ASSISTANT_ID, GRAPH_ID, Json, selected, state_json, values_of
+from .wire import ASSISTANT_ID, GRAPH_ID, Json, place, selected, state_json, values_of
 
 router = APIRouter()
 Labelled = TypeVar("Labelled", bound=Labels)
@@ -108,8 +107,8 @@ async def refuse_writing() -> Json:
 @router.post("/threads/{thread_id}/history")
 async def history(request: Request) -> Json:
     body, (runner, thread) = await read(request, History), addressed(request)
-    before = _place(thread.id, body.before.checkpoint_id) if body.before and body.before.checkpoint_id else None
-    states = runner.graph.aget_state_history(_place(thread.id), filter=body.metadata, before=before, limit=body.limit)
+    before = place(thread.id, body.before.checkpoint_id) if body.before and body.before.checkpoint_id else None
+    states = runner.graph.aget_state_history(place(thread.id), filter=body.metadata, before=before, limit=body.limit)
     try:
         return Json([selected(state_json(state), body.select) async for state in states])
     except ValueError as error:
@@ -129,13 +128,9 @@ async def trace(request: Request) -> Json:
     return Json(views.trace(runner.threads, thread))
 
 
-def _place(thread_id: str, checkpoint_id: str | None = None) -> RunnableConfig:
-    return {"configurable": {"thread_id": thread_id, **({"checkpoint_id": checkpoint_id} if checkpoint_id else {})}}
-
-
 async def _state_at(request: Request, checkpoint_id: str | None) -> Json:
     runner, thread = addressed(request)
-    state = await runner.graph.aget_state(_place(thread.id, checkpoint_id))
+    state = await runner.graph.aget_state(place(thread.id, checkpoint_id))
     if checkpoint_id and not state.created_at:
         raise HTTPException(404, f"This thread has no checkpoint {checkpoint_id!r}.")
     return Json(state_json(state))
@@ -179,6 +174,6 @@ def _row(runner: Runner, thread: Thread) -> dict[str, Any]:
 
 
 async def _with_state(runner: Runner, row: dict[str, Any]) -> dict[str, Any]:
-    state = await runner.graph.aget_state(_place(row["thread_id"]))
+    state = await runner.graph.aget_state(place(row["thread_id"]))
     pauses = {task.id: task.interrupts for task in state.tasks if task.interrupts}
     return {**row, "values": values_of(state), "interrupts": pauses}

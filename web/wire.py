@@ -50,6 +50,10 @@ def error_json(run: Run) -> dict[str, Any]:
     return {"error": "RunFailed", "message": run.error}
 
 
+def place(thread_id: str, checkpoint_id: str | None = None) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread_id, **({"checkpoint_id": checkpoint_id} if checkpoint_id else {})}}
+
+
 def values_of(state: StateSnapshot) -> dict[str, Any]:
     """Without the graph's private channels."""
     return {"messages": state.values.get("messages", [])}
