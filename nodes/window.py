@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import takewhile
+from typing import Any
 
 from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
 
@@ -12,6 +13,8 @@ from .state import NOTE, Window, is_from_user
 
 _TOKENS_A_MESSAGE = 5
 _TOKENS_AN_IMAGE = 1000
+# Some providers put a call in the content too. It is counted once, with `tool_calls`.
+_CALL_BLOCKS = ("tool_call", "tool_use", "function_call")
 _SHORTEST_DROPPED_CHARS = 120
 _LATEST_CONSIDERED = 4
 _LEFT_OUT = "Earlier parts of this conversation are left out, to save room."
@@ -29,13 +32,21 @@ def estimate(messages: Sequence[AnyMessage]) -> int:
     tokens = 0
     for message in messages:
         blocks = [message.content] if isinstance(message.content, str) else message.content
-        for block in blocks:
-            text = block if isinstance(block, str) else block.get("text")
-            tokens += _TOKENS_AN_IMAGE if text is None else text_tokens(text)
+        tokens += sum(map(_block_tokens, blocks))
         if message.type == "ai":
             calls = json.dumps(message.tool_calls, ensure_ascii=False, default=str) if message.tool_calls else ""
             tokens += text_tokens(calls) + text_tokens(str(message.additional_kwargs.get("reasoning_content", "")))
     return tokens + _TOKENS_A_MESSAGE * len(messages)
+
+
+def _block_tokens(block: str | dict[str, Any]) -> int:
+    if isinstance(block, str):
+        return text_tokens(block)
+    if block.get("type") in _CALL_BLOCKS:
+        return 0
+    if block.get("type") in ("thinking", "reasoning"):
+        return text_tokens(str(block.get(block["type"]) or block.get("summary", "")))
+    return _TOKENS_AN_IMAGE if block.get("text") is None else text_tokens(block["text"])
 
 
 def in_force(messages: Sequence[AnyMessage], window: Window | None) -> Window:

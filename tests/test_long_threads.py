@@ -3,11 +3,19 @@ import json
 
 import pytest
 from command import results_sent
+from hypothesis import given
+from hypothesis import strategies as st
 from langchain.agents.middleware import SummarizationMiddleware
+from langchain_core.language_models import FakeListChatModel
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from scripted import Provider, call, calls, error, say
 
 import pawl
+from pawl.common.modes import BLOCKING, finish
+from pawl.nodes.compact import shorten
+from pawl.nodes.compaction import Compaction
 from pawl.nodes.limits import budget_for
+from pawl.nodes.window import estimate, visible
 
 TASK = "Collect every page, and remember the code word: 紫罗兰."
 OVERFLOW = error(400, "This model's maximum context length is 8000 tokens", code="context_length_exceeded")
@@ -122,6 +130,39 @@ def test_a_system_message_at_the_head_of_the_history_stays(strategy):
     sent = [message["content"] for message in provider.requests[-1]["messages"]]
     assert sent[:2] == ["Be brief.", TASK]
     assert "left out" in sent[2]
+
+
+sizes = st.sampled_from([1, 200, 3000, 20_000])
+
+
+@given(st.lists(sizes | st.lists(sizes, min_size=1, max_size=3), max_size=8), st.sampled_from(["summary", "window"]))
+def test_endless_overflow_ends_with_the_task_in_view_and_each_result_behind_its_call(turns, strategy):
+    compaction = Compaction(FakeListChatModel(responses=["SUMMARY"]), 2000, strategy)
+    task = HumanMessage(TASK, id="task")
+    messages, window = [task], {}
+    for at, turn in enumerate(turns):
+        if isinstance(turn, int):
+            task = HumanMessage("u" * turn, id=f"{at}")
+            messages += [AIMessage("Done.", id=f"{at}."), task]
+        else:
+            results = [ToolMessage("r" * size, id=f"{at}.{n}", tool_call_id=f"{at}.{n}") for n, size in enumerate(turn)]
+            made = [{"name": "t", "args": {}, "id": result.id} for result in results]
+            messages += [AIMessage("", id=f"{at}", tool_calls=made), *results]
+        window = finish(shorten(compaction, BLOCKING, {"messages": messages, "window": window}, must=False))
+    for _ in range(20):
+        shown = visible(messages, window)
+        assert task in shown
+        called = [each["id"] for message in shown if message.type == "ai" for each in message.tool_calls]
+        assert called == [message.tool_call_id for message in shown if message.type == "tool"]
+        if window.get("spent"):
+            return
+        window = finish(shorten(compaction, BLOCKING, {"messages": messages, "window": window}, must=True))
+    pytest.fail("compaction never gave up")
+
+
+def test_the_blocks_of_a_reply_are_not_counted_as_images():
+    blocks = [{"type": "thinking", "thinking": "word " * 70}, {"type": "tool_use", "id": "1", "name": "t", "input": {}}]
+    assert 100 < estimate([AIMessage(blocks, tool_calls=[{"name": "t", "args": {}, "id": "1"}])]) < 200
 
 
 def test_compacting_on_request(provider, workspace):
