@@ -52,12 +52,10 @@ def out_of_steps(messages: Sequence[AnyMessage], max_steps: int | Literal["auto"
     task, taken = tally(messages).task, tally(messages).steps
     if taken and taken % limit == 0:
         return f"the limit of {limit} steps is reached"
-    if max_steps == "auto" and task and taken >= (budget := budget_for(str(task.text))):
-        return (
-            None
-            if _made_progress(messages)
-            else f"its budget of {budget} steps is spent and the last found nothing new"
-        )
+    if max_steps != "auto" or not task:
+        return None
+    if taken >= (budget := budget_for(str(task.text))) and not _made_progress(messages):
+        return f"its budget of {budget} steps is spent and the last found nothing new"
     return None
 
 
