@@ -36,7 +36,8 @@ class Agent:
     `model` is a name or any chat model. `tools` are functions, LangChain tools or Python files. `options` are settings
     by name, and outrank all others. Names, files and options are remembered with the task; objects cannot be.
 
-    Each method has an async twin (`arun`, …) and takes `on_event`, which is called with each event as it happens.
+    `run`, `resume`, `approve`, `reject` and `answer` have async twins (`arun`, …). They take `on_event`, which is
+    called with each event as it happens.
     """
 
     def __init__(
