@@ -77,20 +77,21 @@ def call_key() -> str:
 
 def read_only(tool: AnyTool) -> AnyTool:
     """Mark a tool as changing nothing: it runs unasked, and simply runs again after a crash."""
-    return _mark(tool, "read_only")
+    _mark(tool, "read_only")
+    return tool
 
 
 def safe_to_repeat(tool: AnyTool) -> AnyTool:
     """Mark a side effect as harmless to do twice: it still asks first, but runs again after a crash."""
-    return _mark(tool, "safe_to_repeat")
+    _mark(tool, "safe_to_repeat")
+    return tool
 
 
-def _mark(tool: AnyTool, name: str) -> AnyTool:
+def _mark(tool: object, name: str) -> None:
     if isinstance(tool, BaseTool):
         tool.metadata = {**(tool.metadata or {}), name: True}
     else:
         setattr(tool, name, True)
-    return tool
 
 
 def trait(tool: BaseTool | None, name: str) -> Any:
