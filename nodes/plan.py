@@ -52,9 +52,10 @@ async def _run_step(progress: PlanProgress, each: PlanStep, state: State, grants
     setup, step, call = progress.setup, progress.step, await progress.call_of(each)
     grant = grants.get(call["id"] or "")
     if grant is None and (verdict := await judge(setup, step, call, progress.seen_in(state))):
-        if step.ledger.durable and not isinstance(verdict, Refuse):
-            return  # Left for the approval node.
-        grant = {"result": error_result(call, verdict.reason if isinstance(verdict, Refuse) else _CANNOT_WAIT)}
+        if isinstance(verdict, Refuse) or not step.ledger.durable:
+            reason = verdict.reason if isinstance(verdict, Refuse) else _CANNOT_WAIT
+            await progress.record(each, [error_result(call, reason)])
+        return
     grant = grant or {}
     if "result" in grant:
         await progress.record(each, [grant["result"]])
