@@ -50,10 +50,16 @@ class _Coach:
         reply = with_plain_results(_reply(response), history, shown.messages)
         calls = reply.tool_calls
         if calls and all(is_idle(call, history[-1], self.schemas) for call in calls):
-            return await inner(_with_note(shown, _NO_TOOL).override(tool_choice="none"))
+            return await _plain_answer(_with_note(shown, _NO_TOOL), inner)
 
         held = guesses(calls, [*filter(None, [request.system_message]), *history], self.schemas)
         return replace(response, result=[reply, *response.result[1:], *map(held_result, held)])
+
+
+async def _plain_answer(request: ModelRequest[Any], inner: Handler) -> ModelResponse[Any]:
+    """The tools stay at first, as the server has cached them. Under `tool_choice="none"` a call would come as text."""
+    response = await inner(request)
+    return await inner(request.override(tools=[])) if _reply(response).tool_calls else response
 
 
 def _with_note(request: ModelRequest[Any], text: str) -> ModelRequest[Any]:

@@ -150,7 +150,13 @@ def test_a_call_made_for_nothing_gives_way_to_an_answer(run, provider, idle):
     messages = run("Who wrote Emma?", idle, say("Jane Austen."))
     assert [message.text for message in messages] == ["Who wrote Emma?", "Jane Austen."]
     first, second = provider.requests
-    assert (second["tool_choice"], second["tools"]) == ("none", first["tools"])
+    assert second["tools"] == first["tools"]
+
+
+def test_a_model_that_insists_on_an_idle_call_is_shown_no_tools(run, provider):
+    idle = call("read_file", path="none")
+    messages = run("Who wrote Emma?", idle, idle, say("Jane Austen."))
+    assert messages[-1].text == "Jane Austen." and "tools" not in provider.requests[-1]
 
 
 def test_an_empty_file_can_still_be_written(run, workspace):
