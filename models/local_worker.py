@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 from http.client import HTTPConnection
+from pathlib import Path
 from typing import Any
 
 _LOG_ERRORS_ONLY = 1
@@ -41,6 +42,7 @@ def _serve(path: str, context_tokens: int, api_key: str) -> Any:
     llama: Any = xllamacpp  # a compiled module without type information
     params = llama.CommonParams()
     params.model.path = path
+    params.model_alias = {Path(path).stem}  # or every reply and trace would name the whole path
     params.n_ctx = context_tokens
     params.hostnames, params.port = ["127.0.0.1"], 0
     params.api_keys = [api_key]

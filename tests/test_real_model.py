@@ -17,6 +17,8 @@ def test_a_sum_is_answered_from_a_real_call(pawl):
     done = pawl("run", "What is 47 * 89?")
     assert "✓ calculate" in done.stderr
     assert "4183" in digits(done.stdout)
+    [thread] = pawl.json("threads")
+    assert ".gguf" not in pawl("trace", thread["thread_id"], "--json").stdout
 
 
 def test_a_result_is_written_after_approval_and_the_thread_goes_on(pawl, workspace):
