@@ -129,6 +129,8 @@ class Database:
 
         # Switching to a write-ahead log does not wait for other processes by itself.
         with exclusively(self.path, "migration", WAIT_FOR_WRITERS_SECONDS):
+            # A typical result takes just over half of the default page, and would leave the rest of it empty.
+            self.connection.execute("PRAGMA page_size = 8192")
             self.connection.execute("PRAGMA journal_mode = WAL")
             for done in range(self._version(len(migrations)), len(migrations)):
                 self.connection.executescript(

@@ -15,6 +15,7 @@ from langgraph.constants import START
 from ..common.errors import UsageError
 from ..common.modes import ASYNC
 from .database import Database
+from .replay import replay_of
 from .serializer import DataOnly
 from .threads import Threads
 
@@ -104,6 +105,26 @@ class SqliteCheckpointer(SqliteSaver):
                     if channel == "messages":
                         self.threads.add_said(str(where["thread_id"]), value)
             yield
+
+    def get_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Mapping[str, Any]:
+        """As the stock method, which spends most of its time rebuilding checkpoints that it has no use for."""
+        where = config.get("configurable", {})
+        if not where.get("checkpoint_id"):
+            return super().get_delta_channel_history(config=config, channels=channels)
+        histories, load = {}, self.serde.loads_typed
+        for channel in channels:
+            place = where.get("checkpoint_ns", ""), where["checkpoint_id"]
+            replay = replay_of(self.database, str(where["thread_id"]), channel, *place)
+            histories[channel] = {
+                "writes": [(task, channel, load((kind, value))) for task, kind, value in replay.writes]
+            }
+            if replay.snapshot:
+                histories[channel]["seed"] = load(("msgpack", replay.snapshot))["channel_values"][channel]
+        return histories
+
+    def get_next_version(self, current: Any, channel: None) -> str:
+        # Values lie inside their checkpoint, so versions need no random part to tell branches apart.
+        return f"{int(str(current or 0).partition('.')[0]) + 1:032}"
 
     def delete_thread(self, thread_id: str) -> None:
         self.threads.delete(str(thread_id))

@@ -29,10 +29,14 @@ class DataOnly(JsonPlusSerializer):
             return super().dumps_typed(_packable(obj))
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
-        with self._database.decoding():
+        try:
             if data[0] not in {"msgpack", "null", "bytes", "bytearray"}:
                 raise ValueError(f"a value is stored as {data[0]!r}")
             return super().loads_typed(data)
+        except Exception:
+            # Entered only now, since it would cost as much as the loading itself.
+            with self._database.decoding():
+                raise
 
 
 def _packable(value: Any) -> Any:

@@ -16,6 +16,7 @@ import ormsgpack
 from ..common.errors import StorageError, UsageError
 from ..common.text import well_formed
 from .database import Database
+from .replay import replay_of
 from .transcript import REMOVE_ALL, merge, text_of
 
 MAX_NAME_LENGTH = 200
@@ -28,22 +29,6 @@ _SEARCHED_CHARS = 50_000
 _SEARCHED_WORDS = 16
 _WAITING_FIRST = "status = 'waiting' DESC, "
 
-_ANCESTRY = """
-    WITH RECURSIVE line(id, parent, checkpoint) AS (
-        SELECT * FROM (
-            SELECT checkpoint_id, parent_checkpoint_id, checkpoint FROM checkpoints
-            WHERE thread_id = :thread AND checkpoint_ns = '' ORDER BY checkpoint_id DESC LIMIT 1
-        )
-        UNION ALL
-        SELECT checkpoint_id, parent_checkpoint_id, checkpoints.checkpoint FROM line CROSS JOIN checkpoints
-        WHERE thread_id = :thread AND checkpoint_ns = '' AND checkpoint_id = line.parent
-    )
-    SELECT id, checkpoint FROM line
-"""
-_MESSAGE_WRITES = """
-    SELECT value FROM writes WHERE thread_id = ? AND checkpoint_ns = '' AND checkpoint_id = ? AND channel = 'messages'
-    ORDER BY task_path, task_id, idx
-"""
 # The stock serializer's extension codes.
 _PYDANTIC, _SNAPSHOT = 5, 7
 BIG_INTEGER = ["builtins", "int"]
@@ -182,16 +167,10 @@ class Threads:
 
     def messages(self, thread_id: str) -> list[Any]:
         """The thread's history, with the attributes of LangChain's messages."""
-        start: list[Any] = []
-        batches: list[list[Any]] = []
-        with self.database.transaction() as connection, self.database.decoding():
-            for checkpoint_id, checkpoint in connection.execute(_ANCESTRY, {"thread": thread_id}):
-                writes = connection.execute(_MESSAGE_WRITES, (thread_id, checkpoint_id))
-                batches.append([message for (value,) in writes for message in _as_messages(_unpack(value))])
-                if (snapshot := _unpack(checkpoint)["channel_values"].get("messages")) is not None:
-                    start = snapshot
-                    break
-            return merge(start, (message for batch in reversed(batches) for message in batch))
+        replay = replay_of(self.database, thread_id, "messages")
+        with self.database.decoding():
+            start = _unpack(replay.snapshot)["channel_values"]["messages"] if replay.snapshot else []
+            return merge(start, (message for *_, write in replay.writes for message in _as_messages(_unpack(write))))
 
     def _find(self, reference: str, shortest_prefix: int) -> Thread | None:
         if exact := self._select("WHERE id = ?1 OR name = ?1", reference):

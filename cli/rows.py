@@ -19,15 +19,19 @@ def width() -> int:
 
 
 def cells(text: str) -> int:
+    if text.isascii():
+        return len(text)
     from rich.cells import cell_len
 
-    return len(text) if text.isascii() else cell_len(text)
+    return cell_len(text)
 
 
 def fitted(text: str, room: int, *, keep_end: bool = False) -> str:
     """Any text, as one harmless line of exactly `room` cells."""
     line = one_line(text[-4 * room :], 4 * room) if keep_end else one_line(text, 2 * room + 2)
     if cells(line) > room:
+        # No character that takes room is narrower than a cell.
+        line = line[max(len(line) - room, 0) :] if keep_end else line[:room]
         while line and cells(line) >= room:
             line = line[1:] if keep_end else line[:-1]
         line = (f"…{line}" if keep_end else f"{line}…") if room > 0 else ""
