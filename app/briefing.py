@@ -7,11 +7,12 @@ from typing import Any
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
 
+from ..checkpoints.marks import NOTE
 from ..common.errors import UsageError
 from ..common.progress import report
 from ..guards.secret_files import is_secret_file
 from ..nodes.setup import Handler, Step, with_notes
-from ..nodes.state import NOTE, note, system_message
+from ..nodes.state import note, system_message
 from .privacy import Privacy
 from .settings_files import read_text
 

@@ -4,12 +4,12 @@ import re
 
 from langchain_core.runnables import RunnableConfig
 
+from ..checkpoints.marks import ledger_key
 from ..checkpoints.saver import SqliteCheckpointer
 from ..checkpoints.threads import Thread
 from ..checkpoints.transcript import text_of
 from ..common.errors import UsageError
 from ..nodes.state import last_turn
-from ..tools.results import ledger_key
 from .assembly import modelless_graph
 
 # A fork does not inherit standing approvals, or the model could redo an effect in it unasked.

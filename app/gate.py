@@ -13,6 +13,7 @@ from langchain_core.tools import BaseTool
 from langgraph.runtime import Runtime
 from pydantic import BaseModel
 
+from ..checkpoints.marks import WHOLE_ID
 from ..common.progress import report
 from ..guards.action import Action
 from ..guards.injection import Source, intent_holds, intent_prompt, is_quoted
@@ -22,7 +23,6 @@ from ..nodes.setup import Ask, Permit, Refuse, Step
 from ..nodes.side_calls import side_call
 from ..nodes.state import State, is_from_user, tally
 from ..nodes.toolbox import Toolbox
-from ..tools.results import WHOLE_ID
 from ..tools.traits import Builtin, NothingDone, trait
 from ..tools.web_addresses import is_private, resolves_privately
 from .briefing import instruction_files

@@ -14,9 +14,10 @@ from langchain_core.runnables.config import merge_configs
 from langgraph.config import get_stream_writer
 from langgraph.types import Command
 
+from ..checkpoints.marks import STOPPED
 from ..common.progress import Event, listening
 from ..graph.guarded import HELD, GuardedGraph
-from ..nodes.state import STOPPED, as_messages, note
+from ..nodes.state import as_messages, note
 from .assembly import modelless_graph
 from .events import Relay
 from .privacy import Privacy

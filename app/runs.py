@@ -11,6 +11,7 @@ from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
 from ..checkpoints.locks import hold_thread
+from ..checkpoints.marks import NOTE, STOPPED
 from ..checkpoints.threads import Thread
 from ..checkpoints.transcript import text_of
 from ..common.errors import PawlError, RefusedAnswer, StorageError, UsageError
@@ -19,7 +20,7 @@ from ..common.progress import Listener, listening, report
 from ..common.text import well_formed
 from ..graph.guarded import HELD
 from ..nodes.compact import shorten
-from ..nodes.state import NOTE, STOPPED, note
+from ..nodes.state import note
 from .events import Relay
 from .result import Request, Result
 from .tasks import Tasks

@@ -9,11 +9,12 @@ from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 
 from ..checkpoints.locks import hold_thread
+from ..checkpoints.marks import STOPPED
 from ..checkpoints.saver import SqliteCheckpointer
 from ..checkpoints.threads import Thread
 from ..common.errors import PawlError, UsageError
 from ..common.text import well_formed
-from ..nodes.state import STOPPED, note
+from ..nodes.state import note
 from ..tools.changes import MAX_CHANGED_BYTES, fingerprint, write_atomically
 from ..tools.journal import Entry, Journal
 

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
+from ..checkpoints.marks import NOTE, WHOLE_ID, ledger_key
 from ..checkpoints.threads import Thread, Threads
 from ..checkpoints.transcript import text_of
 from .result import Request
@@ -28,10 +29,14 @@ def summary(threads: Threads, thread: Thread) -> dict[str, Any]:
         }
 
 
-def whole(threads: Threads, thread: Thread) -> dict[str, Any]:
-    """The thread with its steps, numbered as `fork --at` counts them."""
+def whole(threads: Threads, thread: Thread, *, uncut: bool = False) -> dict[str, Any]:
+    """The thread with its steps, numbered as `fork --at` counts them. Results are as the model saw them, or `uncut`."""
+    steps = []
     with threads.database.decoding():
-        steps = [_step(number, message) for number, message in enumerate(threads.messages(thread.id), 1)]
+        for number, message in enumerate(threads.messages(thread.id), 1):
+            steps.append(_step(number, message))
+            if uncut and (result_id := message.response_metadata.get(WHOLE_ID)):
+                steps[-1]["content"] = threads.record(thread.id, ledger_key(result_id)) or steps[-1]["content"]
     return {**summary(threads, thread), "steps": steps}
 
 
@@ -62,7 +67,7 @@ def _fenced(text: str, language: str = "") -> str:
 
 
 def _step(number: int, message: Any) -> dict[str, Any]:
-    role = "note" if "pawl_note" in message.response_metadata else _ROLES.get(message.type, message.type)
+    role = "note" if NOTE in message.response_metadata else _ROLES.get(message.type, message.type)
     step = {"step": number, "role": role, "content": text_of(message)}
     if message.type == "tool":
         step |= {"tool": message.name, "tool_call_id": message.tool_call_id, "status": message.status}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
 import ormsgpack
 
@@ -51,14 +52,12 @@ def replay_of(
                 ):
                     replay.snapshot = packed
                     break
-        by_checkpoint = defaultdict(list)
+        by_checkpoint: dict[str, list[Any]] = defaultdict(list)
         span = (min(line, default=""), max(line, default=""))
         for checkpoint_id, *write in connection.execute(_WRITES, (thread_id, namespace, channel, *span)):
             by_checkpoint[checkpoint_id].append(write)
     for checkpoint_id in reversed(line):
-        replay.writes += [
-            (task, kind, value) for _, task, _, kind, value in sorted(by_checkpoint.get(checkpoint_id, ()))
-        ]
+        replay.writes += [(task, kind, value) for _, task, _, kind, value in sorted(by_checkpoint[checkpoint_id])]
     return replay
 
 

@@ -16,6 +16,7 @@ import ormsgpack
 from ..common.errors import StorageError, UsageError
 from ..common.text import well_formed
 from .database import Database
+from .marks import NOTE
 from .replay import replay_of
 from .transcript import REMOVE_ALL, merge, text_of
 
@@ -76,7 +77,7 @@ class Threads:
         """Make searchable what the user and the model say in a write of messages."""
         for message in write if isinstance(write, list) else [write]:
             is_speech = getattr(message, "type", None) in ("human", "ai")
-            if is_speech and "pawl_note" not in message.response_metadata and (text := text_of(message)):
+            if is_speech and NOTE not in message.response_metadata and (text := text_of(message)):
                 self.database.change("INSERT INTO said VALUES (?, ?)", thread_id, _folded(text[:_SEARCHED_CHARS]))
 
     def short_ids(self, threads: list[Thread]) -> list[str]:

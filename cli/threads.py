@@ -133,7 +133,7 @@ def fork(thread: str, at: int | None, name: str | None, json: bool) -> None:
 def export(thread: str, form: str | None, output: Path | None, json: bool) -> None:
     """Write a whole thread as Markdown or JSON."""
     stored = stored_threads(data_folder())
-    whole = views.whole(stored, stored.get(thread))
+    whole = views.whole(stored, stored.get(thread), uncut=True)
     is_json = form == "json" if form else json or (output is not None and output.suffix.lower() == ".json")
     text = f"{as_json(whole)}\n" if is_json else visible(views.as_markdown(whole).replace("\r\n", "\n"))
     if output is None:

@@ -10,7 +10,7 @@ from ..app.served_run import Answer
 from ..app.workshop import Prepared
 from ..common.errors import RefusedAnswer, UsageError
 from ..common.modes import ASYNC
-from ..nodes.approval import _check as check_answer
+from ..nodes.approval import check_answer
 from ..web.bodies import NewRun, read
 from . import aegra
 from .graph import agent, worker

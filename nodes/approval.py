@@ -65,7 +65,7 @@ async def seek_approval(setup: Setup, step: Step, state: State) -> Command[Liter
     decisions: list[Decision] = []
     if requests:
         # Checked before it is stored: a bad answer that was stored would block the pause for good.
-        checked = Annotated[Answer, AfterValidator(lambda answer: _check(setup, requests, answer))]
+        checked = Annotated[Answer, AfterValidator(lambda answer: check_answer(setup, requests, answer))]
         decisions = interrupt(_pause(requests), response_schema=cast(type[Answer], checked))["decisions"]
 
     grants: dict[str | None, Grant] = dict(review["settled"])
@@ -186,7 +186,7 @@ def _pause(requests: list[Request]) -> dict[str, Any]:
     return {"action_requests": actions, "review_configs": configs}
 
 
-def _check(setup: Setup, requests: list[Request], answer: Answer) -> Answer:
+def check_answer(setup: Setup, requests: list[Request], answer: Answer) -> Answer:
     if len(answer["decisions"]) != len(requests):
         raise ValueError(f"{len(requests)} calls are waiting, but the answer has {len(answer['decisions'])} decisions")
     for request, decision in zip(requests, answer["decisions"], strict=True):

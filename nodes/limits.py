@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 from langchain_core.messages import AnyMessage
 
+from ..checkpoints.marks import STOPPED
 from ..common.errors import UsageError
-from .state import STOPPED, is_from_user, last_turn, tally
+from .state import is_from_user, last_turn, tally
 
 # The same round, or the same two in turn, this many times over is a loop.
 REPEATS_BEFORE_WARNING = 3

@@ -13,6 +13,7 @@ from langgraph.constants import END
 from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
+from ..checkpoints.marks import OWN_ID, STOPPED
 from ..checkpoints.transcript import Transcript
 from ..common.errors import UsageError
 from ..common.progress import report
@@ -23,7 +24,7 @@ from . import limits
 from . import window as seen
 from .abandoned import close_abandoned_calls
 from .setup import Setup, Step, wrapped
-from .state import OWN_ID, STOPPED, State, add_to_history, error_result, last_turn, note, tally, with_ids
+from .state import State, add_to_history, error_result, last_turn, note, tally, with_ids
 from .structured import Strategy
 
 # A `configurable` key: where this run left the thread's line of checkpoints, if it travelled in time.

@@ -6,12 +6,12 @@ from typing import Any
 
 from langchain_core.messages import ToolCall, ToolMessage
 
+from ..checkpoints.marks import UNTRUSTED, WHOLE_ID, WHOLE_TEXT, ledger_key
 from ..tools.plan import PlanStep, filled, parse_plan, with_types
-from ..tools.results import WHOLE_ID, WHOLE_TEXT, ledger_key
 from .effects import OUTCOME_UNKNOWN, Outputs, attempts_at, messages_and_updates
 from .results import finished
 from .setup import Setup, Step
-from .state import UNTRUSTED, State
+from .state import State
 
 # The plan's own result holds those of its steps, each already cut.
 _RESULTS_IN_A_REPORT = 8

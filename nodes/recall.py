@@ -5,9 +5,10 @@ from typing import Any
 from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import SystemMessage
 
+from ..checkpoints.marks import NOTE
 from ..tools.memory import all_facts, most_relevant, namespace_of
 from .setup import Handler, Step, with_notes
-from .state import NOTE, last_turn, note, system_message, tally
+from .state import last_turn, note, system_message, tally
 
 # Facts are few while they all fit in this.
 FEW_CHARS = 3000

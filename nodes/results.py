@@ -7,12 +7,12 @@ from uuid import uuid4
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 
+from ..checkpoints.marks import UNTRUSTED, WHOLE_ID, WHOLE_TEXT, ledger_key
 from ..common.text import head_and_tail, well_formed
-from ..tools.results import WHOLE_ID, WHOLE_TEXT, ledger_key
 from ..tools.traits import trait
 from .effects import digest
 from .setup import Setup, Step
-from .state import UNTRUSTED, with_ids
+from .state import with_ids
 
 _LARGE_CHARS = 100_000
 

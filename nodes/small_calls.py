@@ -6,8 +6,9 @@ from typing import Any
 
 from langchain_core.messages import AnyMessage, ToolCall, ToolMessage
 
+from ..checkpoints.marks import NOTE
 from ..tools.ask import ask_user
-from .state import NOTE, error_result, is_from_user
+from .state import error_result, is_from_user
 
 # The JSON Schema of each tool's arguments, by the tool's name.
 Schemas = Mapping[str, Mapping[str, Any]]

@@ -20,13 +20,9 @@ from langchain_core.messages import (
 from langgraph.channels import DeltaChannel, EphemeralValue
 from typing_extensions import TypedDict
 
+from ..checkpoints.marks import NOTE, OWN_ID, STOPPED, UNTRUSTED
 from ..checkpoints.transcript import Transcript, merge
 from ..models.history import all_calls
-
-# In a message's `response_metadata`: why Pawl wrote it, or asked for it.
-NOTE, STOPPED, OWN_ID = "pawl_note", "pawl_stopped", "pawl_id"
-# In a result's: it holds text from the web or an MCP server.
-UNTRUSTED = "pawl_untrusted"
 
 
 def as_messages(update: Any) -> list[AnyMessage]:

@@ -8,8 +8,8 @@ from typing import Any
 
 from langchain_core.messages import AnyMessage, HumanMessage, ToolMessage
 
-from ..tools.results import WHOLE_ID
-from .state import NOTE, Window, is_from_user
+from ..checkpoints.marks import NOTE, WHOLE_ID
+from .state import Window, is_from_user
 
 _TOKENS_A_MESSAGE = 5
 _TOKENS_AN_IMAGE = 1000

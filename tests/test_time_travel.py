@@ -125,6 +125,6 @@ def test_delete_leaves_no_trace_and_frees_the_space(provider, steps):
         pawl_json("delete", "PRIVATE")
         after = everything()
     assert [word for word in ("PRIVATE", paused["thread_id"], paused["pending"][0]["id"]) if word in after] == []
-    assert (len(after) < 400_000, len([*home.glob("*-locks/*")]) <= 2) == (True, True)
+    assert (len(after) < 400_000, len([*home.glob("threads.db-locks/*")]) <= 2) == (True, True)
     assert "no request" in pawl_json("approve", paused["pending"][0]["id"], code=2)["error"]
     assert pawl_json("show", "t")["steps"] == steps

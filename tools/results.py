@@ -6,17 +6,12 @@ from typing import Any
 from langgraph.prebuilt import ToolRuntime
 
 from ..checkpoints.ledger import ledger_for
+from ..checkpoints.marks import WHOLE_ID, WHOLE_TEXT, ledger_key
 from ..common.modes import Mode
 from .traits import Builtin, NothingDone, read_only
 
-# In a result's `response_metadata`: the id of its whole text, and that text itself where there is no ledger.
-WHOLE_ID, WHOLE_TEXT = "pawl_whole", "pawl_whole_text"
 _AROUND_MATCH = 120
 _MORE = '\n[More follows: call read_result with id="{}", offset={}]'
-
-
-def ledger_key(result_id: str) -> str:
-    return f"result/{result_id}"
 
 
 def result_reader(page_chars: int = 8000) -> Builtin:
