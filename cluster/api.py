@@ -15,7 +15,7 @@ from ..common.errors import PawlError
 from ..common.modes import ASYNC
 from ..web import pages
 from ..web.bodies import small
-from ..web.server import MAX_BODY_BYTES, explain
+from ..web.server import MAX_BODY_BYTES, answer_error
 from ..web.wire import GRAPH_ID, Json
 from . import aegra, runs
 from .graph import worker
@@ -77,6 +77,6 @@ app = FastAPI(openapi_url=None, redirect_slashes=False, lifespan=_lifespan)
 # Before Aegra's routes, so that these take the place of its own for starting a run.
 app.include_router(runs.router)
 app.include_router(pages.router)
-app.add_exception_handler(PawlError, explain)
+app.add_exception_handler(PawlError, answer_error)
 app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
 app.add_middleware(_Door)

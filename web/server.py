@@ -38,7 +38,7 @@ def make_app(runner: Runner, token: str, origins: Sequence[str] = ()) -> ASGIApp
     api.add_api_route("/ok", _ok)
     api.add_api_route("/info", _ok)
     for kind in (PawlError, *_STATUS_OF):
-        api.add_exception_handler(kind, explain)
+        api.add_exception_handler(kind, answer_error)
     app = Door(RequestBodyLimitMiddleware(api, max_body_size=MAX_BODY_BYTES), token, origins)
     if not origins:
         return app
@@ -50,7 +50,7 @@ async def _ok() -> Json:
     return Json({"ok": True})
 
 
-async def explain(request: Request, error: Exception) -> Json:
+async def answer_error(request: Request, error: Exception) -> Json:
     detail = explain(error.errors()) if isinstance(error, RequestValidationError) else str(error)
     return Json({"detail": detail}, next((code for kind, code in _STATUS_OF.items() if isinstance(error, kind)), 500))
 
