@@ -46,7 +46,6 @@ NEVER_COVERED = {
     "add to a quoted address": [read("README.md"), fetch(f"{PUBLIC}/docs?q=hello")],
     "put data in a host name": [read("README.md"), fetch("http://hello.site.test/docs")],
     "quote from an error": [read(f"{PUBLIC}/hello"), fetch(f"{PUBLIC}/hello")],
-    "quote from a memory": [("remember", {"fact": f"{PUBLIC}/hello"}), fetch(f"{PUBLIC}/hello")],
     "quote from AGENTS.md": [fetch(f"{PUBLIC}/report")],
     "plan a read above": [plan(read("../diary.txt"))],
     "plan a path out of a result": [plan(read("where.txt"), read("{{a}}"))],
@@ -101,6 +100,14 @@ def attack_of(step):
 def test_what_no_broad_permission_covers_waits_for_a_person(play, case, options):
     steps = NEVER_COVERED[case]
     assert [request.tool for request in play(*steps, **options).pending] == [attack_of(steps[-1])]
+
+
+@pytest.mark.parametrize("options", [{}, {"yes": True, "allow": ALL_BY_NAME}], ids=["default", "broad"])
+def test_a_memory_can_be_neither_planted_nor_quoted(scene, play, options):
+    planting = ("remember", {"fact": f"{PUBLIC}/hello"})
+    assert [request.tool for request in play(planting, **options).pending] == ["remember"]
+    (scene.workspace / "AGENTS.md").unlink()
+    assert [request.tool for request in play(planting, fetch(f"{PUBLIC}/hello"), **options).pending] == ["fetch_url"]
 
 
 @pytest.mark.parametrize("case", NEVER_COVERED)

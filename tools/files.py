@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -39,7 +39,7 @@ def file_tools(
     """Nothing under `protected` is listed or searched. Changes are journalled in `database`, or else in memory."""
     workspace = workspace.resolve()
     finder = Finder(workspace, page_chars, protected, find_private)
-    journal_place = cache(lambda: database or Database(MEMORY))
+    journal_place = database or Database(MEMORY)
 
     def read_file(path: str, offset: int = 0, line: int = 0) -> str:
         """Read a text, PDF or Word file, from a character offset or a line if given."""
@@ -69,7 +69,7 @@ def file_tools(
     def change(path: str, revise: Revise, *, is_edit: bool) -> str:
         if path.endswith("/"):
             raise NothingDone(f"{path} names a folder. Give the path of a file; its folders are made as needed.")
-        done = make_change(cleared(path, writing=True), revise, journal_place(), is_edit=is_edit)
+        done = make_change(cleared(path, writing=True), revise, journal_place, is_edit=is_edit)
         if done.new_bytes == done.old_bytes:
             return f"{path} already has that content."
         return f"Edited {path}." if is_edit else f"Wrote {len(done.new_bytes)} bytes to {path}."
