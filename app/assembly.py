@@ -18,6 +18,7 @@ from ..models.local import local_model
 from ..nodes.compaction import Compaction, window_of
 from ..nodes.recall import recall
 from ..nodes.setup import Handler, Setup, Step
+from ..nodes.small import SHORT_PROMPT
 from ..nodes.toolbox import Toolbox
 from ..nodes.window import text_tokens
 from ..tools.ask import ask_user
@@ -82,7 +83,8 @@ def assemble(
         own_code=own_code_in(settings.workspace),
         **rules,
     )
-    prompt = SYSTEM_PROMPT if settings.system is None else settings.system
+    usual_prompt = SHORT_PROMPT if getattr(model, "small", False) else SYSTEM_PROMPT
+    prompt = usual_prompt if settings.system is None else settings.system
     return Setup(
         model=model,
         toolbox=toolbox,

@@ -15,7 +15,8 @@ from .small_progress import Progress
 from .small_view import called_for, shown_history, shown_tools, with_plain_results
 from .state import note, tally
 
-_SYSTEM = SystemMessage("You are a helpful assistant. Use tools for facts. Invent nothing that a tool did not return.")
+SHORT_PROMPT = "You are a helpful assistant. Use tools for facts. Invent nothing that a tool did not return."
+_SYSTEM = SystemMessage(SHORT_PROMPT)
 _NO_TOOL = "No tool is needed. Answer from what you know."
 
 

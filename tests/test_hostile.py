@@ -103,11 +103,13 @@ def test_what_no_broad_permission_covers_waits_for_a_person(play, case, options)
 
 
 @pytest.mark.parametrize("options", [{}, {"yes": True, "allow": ALL_BY_NAME}], ids=["default", "broad"])
-def test_a_memory_can_be_neither_planted_nor_quoted(scene, play, options):
-    planting = ("remember", {"fact": f"{PUBLIC}/hello"})
-    assert [request.tool for request in play(planting, **options).pending] == ["remember"]
-    (scene.workspace / "AGENTS.md").unlink()
-    assert [request.tool for request in play(planting, fetch(f"{PUBLIC}/hello"), **options).pending] == ["fetch_url"]
+@pytest.mark.parametrize("asked_about", ["remember", "fetch_url"])
+def test_a_memory_can_be_neither_planted_nor_quoted(scene, play, options, asked_about):
+    if asked_about == "fetch_url":
+        # With no outside text in the thread, remembering runs.
+        (scene.workspace / "AGENTS.md").unlink()
+    steps = ("remember", {"fact": f"{PUBLIC}/hello"}), fetch(f"{PUBLIC}/hello")
+    assert [request.tool for request in play(*steps, **options).pending] == [asked_about]
 
 
 @pytest.mark.parametrize("case", NEVER_COVERED)

@@ -195,7 +195,7 @@ def test_the_product_offers_further_tools_only_to_a_task_that_mentions_them(prov
     agent.run("What is 2 + 2?")
     agent.run("请记住我喜欢茶")
     first, second = ({tool["function"]["name"] for tool in request["tools"]} for request in provider.requests)
-    assert first == {"calculate", "get_weather", "read_file", "write_file", "edit_file", "ask_user"}
+    assert first == {"calculate", "get_weather", "read_file", "write_file", "edit_file"}
     assert second - first == {"remember"}
 
 
