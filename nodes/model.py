@@ -168,7 +168,10 @@ def _for_storing(message: Any, history: list[AnyMessage], why_stop: str | None) 
         message = message.model_copy(update={"response_metadata": {**message.response_metadata, OWN_ID: str(uuid4())}})
     if message.invalid_tool_calls:
         # Strict providers refuse a history that holds broken JSON, so the text moves to where it is not sent.
-        emptied = [{**call, "args": "{}", "extras": {"args": call["args"]}} for call in message.invalid_tool_calls]
+        emptied = [
+            {**call, "args": "{}", "error": f"{call['error'] or 'Not valid JSON.'} The arguments were: {call['args']}"}
+            for call in message.invalid_tool_calls
+        ]
         message = message.model_copy(update={"invalid_tool_calls": emptied})
     return [message, *(error_result(call, _MALFORMED) for call in message.invalid_tool_calls)]
 

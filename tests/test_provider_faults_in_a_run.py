@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from langchain_core.messages import messages_from_dict, messages_to_dict
 from langchain_core.tools import StructuredTool
 from scripted import Provider, Raw, Stream, calls, delta, error, say
 from warm import pawl_json
@@ -84,6 +85,7 @@ async def test_create_agent_runs_just_the_sound_calls(workspace, streaming, is_a
         agent = pawl.create_agent(model, names["TOOLS"], checkpointer=saver, compaction="window")
         arguments = {"messages": [("user", "Go")]}, {"configurable": {"thread_id": "t"}}
         state = await agent.ainvoke(*arguments) if is_async else agent.invoke(*arguments)
+    assert messages_from_dict(messages_to_dict(state["messages"])) == state["messages"]
     assert (state["messages"][-1].text, Path("acts.log").read_text().split()) == ("Done.", ACTS.split())
 
 
