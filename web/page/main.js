@@ -116,7 +116,7 @@ function stickToBottom() {
     isFollowing = isNearBottom || (isFollowing && scroller.scrollTop >= lastTop);
     lastTop = scroller.scrollTop;
   };
-  scroller.onclick = ({ target }) => (isFollowing &&= !target.closest("summary"));
+  scroller.onclick = ({ target }) => (isFollowing &&= !target.closest("summary, .earlier"));
   addEventListener("hashchange", () => (isFollowing = true));
   const observer = new ResizeObserver(() => isFollowing && scroller.scrollTo(0, scroller.scrollHeight));
   for (const node of [scroller, byId("column")]) observer.observe(node);
