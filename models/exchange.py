@@ -15,13 +15,14 @@ from langchain_openai.chat_models.base import _LEAVE_STRICT_UNSET_KWARG
 
 from ..common.modes import Mode
 from ..common.progress import report
+from .conversation import chat_body
 from .endpoint import without_secrets
 from .errors import ContextOverflow, ModelError, TransientError
 from .failures import Refusal, check_prompt_was_read, quote
 from .history import with_unique_call_ids
 from .presets import Preset
 from .reply import Piece, Reply
-from .request import Json, Recipient, chat_body, fit_options, to_bytes
+from .request import Json, Recipient, fit_options, to_bytes
 from .responses import ResponsesReply, responses_payload
 from .transport import DONE, NETWORK_ERRORS, STALLS, post
 

@@ -1,5 +1,7 @@
 """Every request is one that the provider takes. The scripted server fails the test otherwise."""
 
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,8 +10,11 @@ from provider_ways import ask as ask
 from provider_ways import model_at, tool_named
 from scripted import Provider, Raw, Stream, call, error, say
 
+from pawl.models.conversation import chat_body
 from pawl.models.errors import ModelError
 from pawl.models.history import all_calls, repair, with_unique_call_ids
+from pawl.models.presets import Preset
+from pawl.models.request import Recipient
 
 ACT = [tool_named("act")]
 IMAGE = {"type": "image", "base64": "aW1hZ2U=", "mime_type": "image/png"}
@@ -198,3 +203,39 @@ def test_repair_makes_any_history_valid_and_leaves_a_valid_one_alone():
 def test_a_reused_id_keeps_each_result_with_its_own_call():
     repaired = repair([calling("a"), calling("a"), result("a", "second")])
     assert (repaired[1].status, repaired[3].content) == ("error", "second")
+
+
+def test_a_conversation_that_grows_or_is_changed_in_place_is_sent_as_a_fresh_copy_would_be():
+    texts = st.text(max_size=5)
+    blocks = st.builds(
+        lambda text, more: [{"type": "text", "text": text}, *more], texts, st.sampled_from([[], [IMAGE]])
+    )
+    messages = st.one_of(
+        st.builds(HumanMessage, texts | blocks, name=st.none() | st.just("ann")),
+        st.builds(SystemMessage, texts),
+        st.builds(AIMessage, texts),
+        st.builds(calling, st.just("a")),
+        st.builds(result, st.just("a"), texts | blocks),
+    )
+
+    def spoil(message):
+        if getattr(message, "tool_calls", None):
+            message.tool_calls[0]["args"]["more"] = len(message.tool_calls[0]["args"])
+        elif isinstance(message.content, list):
+            message.content[0]["text"] += "!"
+        elif message.type == "ai":
+            message.additional_kwargs["reasoning_content"] = "Hm."
+        else:
+            message.content += "!"
+
+    @settings(max_examples=150, deadline=None, derandomize=True, database=None)
+    @given(st.lists(messages | st.integers(0, 9), max_size=10))
+    def check(steps):
+        history, recipient = [HumanMessage("Go")], Recipient(Preset(), "host", "model")
+        for step in steps:
+            spoil(history[step % len(history)]) if isinstance(step, int) else history.append(step)
+            fresh = [message.model_copy(deep=True) for message in history]
+            body = chat_body(history, {"model": "model"}, recipient)
+            assert json.loads(body) == json.loads(chat_body(fresh, {"model": "model"}, recipient))
+
+    check()
