@@ -32,6 +32,7 @@ class Recorder:
         self._writer = ThreadPoolExecutor(1) if offload else None
         self._number: int | None = None
         self._running: dict[Hashable, Span] = {}
+        self._unstored: list[Span] = []
         # Of the calls of the latest turn, in this run or an earlier one: the last decision, and whether it started.
         self._decided: dict[str, Span] = {}
         self._started: set[str] = set()
@@ -75,6 +76,7 @@ class Recorder:
             for request_id, request in self._requests().items():
                 if request_id not in self._pending:
                     self._decide_request(request, now, "ask", "policy", reason=self._reason(request["description"]))
+            self._store()
         finally:
             self._number = None
             if self._export:
@@ -158,7 +160,7 @@ class Recorder:
     def _begin(self, key: Hashable, span: Span) -> None:
         # Stored at once, so that it shows even if the process dies in it.
         self._running[key] = span
-        self._spans.put(span)
+        self._store(span)
 
     def _end(self, key: Hashable, now: float, whole: dict[str, Any] | None = None, **details: Any) -> None:
         span = self._running.pop(key)
@@ -167,9 +169,17 @@ class Recorder:
 
     def _finish(self, span: Span, now: float, whole: dict[str, Any]) -> None:
         span.seconds = max(now - span.start, 0.0)
-        self._spans.put(span)
+        self._unstored.append(span)
+        # With nothing under way, the next span or the end of the run follows at once, and one commit serves both.
+        if self._running:
+            self._store()
         if self._export:
             self._export.send(span, whole)
+
+    def _store(self, *more: Span) -> None:
+        spans, self._unstored = [*self._unstored, *more], []
+        for span in spans:
+            self._spans.put(span)
 
     def _requests(self) -> dict[str, dict[str, Any]]:
         return {request["id"]: request for request in self._threads.pending(self._threads.get(self._thread_id))}

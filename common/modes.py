@@ -11,10 +11,13 @@ from collections.abc import Callable, Collection, Coroutine
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextvars import copy_context
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+# Starting a thread costs more than most of what is handed to one, so a few are kept.
+_IDLE_WORKERS = 8
 
 
 @dataclass(frozen=True)
@@ -64,18 +67,39 @@ def finish(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 def in_thread(function: Callable[..., T], /, *args: Any) -> Future[T]:
-    """Start a daemon thread. Unlike a pool's, it never queues behind others and never keeps the process alive."""
+    """Run in a daemon thread. Unlike a pool's, it never queues behind others and never keeps the process alive."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
+    idle = _idle_workers(os.getpid())
+    try:
+        inbox = idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        threading.Thread(target=_work, args=(inbox,), daemon=True).start()
+    context = copy_context()
 
-    def work() -> None:
+    def job() -> bool:
         try:
-            future.set_result(function(*args))
+            settle = partial(future.set_result, context.run(function, *args))
         except BaseException as error:
-            future.set_exception(error)
+            settle = partial(future.set_exception, error)
+        if stays := len(idle) < _IDLE_WORKERS:
+            idle.append(inbox)
+        settle()
+        return stays
 
-    threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
+    inbox.put(job)
     return future
+
+
+def _work(inbox: SimpleQueue[Callable[[], bool]]) -> None:
+    while inbox.get()():
+        pass
+
+
+@cache
+def _idle_workers(process: int) -> list[SimpleQueue[Callable[[], bool]]]:
+    return []
 
 
 _starting = threading.Lock()

@@ -21,6 +21,7 @@ from .state import State, error_result, last_turn, tally
 from .toolbox import is_blocking
 
 _FIRST_RETRY_SECONDS = 0.5
+_UNFINISHED = object()
 # An event loop keeps only weak references to its tasks.
 _overdue: set[Any] = set()
 
@@ -130,14 +131,14 @@ def _executor(setup: Setup, mode: Mode) -> Callable[[ToolCallRequest], Awaitable
         same = repr(request.tool_call)
         if same not in outcomes:
             # Stands if a middleware cancels this attempt and then tries again.
-            outcomes[same] = error_result(request.tool_call, OUTCOME_UNKNOWN)
+            outcomes[same] = _UNFINISHED
             try:
                 outcomes[same] = await setup.toolbox.execute(mode, request)
             except Exception as error:
                 outcomes[same] = error
         if isinstance(outcomes[same], Exception):
             raise outcomes[same]
-        return outcomes[same]
+        return error_result(request.tool_call, OUTCOME_UNKNOWN) if outcomes[same] is _UNFINISHED else outcomes[same]
 
     return execute
 
