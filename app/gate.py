@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
-from typing import Any, cast
+from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage, ToolCall
 from langchain_core.tools import BaseTool
 from langgraph.runtime import Runtime
-from pydantic import BaseModel
 
 from ..checkpoints.marks import WHOLE_ID
 from ..common.progress import report
@@ -137,7 +136,7 @@ def _report_allowed(call: ToolCall, rule: str) -> None:
 def _action_of(tool: BaseTool, arguments: dict[str, Any]) -> Action:
     if isinstance(tool, Builtin) and tool.assess:
         # As the tool will get them: "false" must not be judged as text and then run as a flag.
-        return tool.assess(**dict(cast(type[BaseModel], tool.tool_call_schema).model_validate(arguments)))
+        return tool.assess(**dict(tool.tool_call_schema.model_validate(arguments)))
     return Action("mcp" if trait(tool, "mcp") else "own")
 
 

@@ -222,4 +222,4 @@ def _calculate(expression: str) -> str:
     raise NothingDone(problem)
 
 
-calculate = read_only(Builtin.from_function(_calculate, name="calculate"))
+calculate = read_only(Builtin.of(_calculate, name="calculate"))

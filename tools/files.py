@@ -107,13 +107,13 @@ def file_tools(
         return assess(path, partial(edited, old=old, new=new), is_edit=True)
 
     def reader(function: Callable[..., str]) -> Builtin:
-        tool = Builtin.from_function(function, assess=lambda path=".", **_: assess(path), metadata={"paged": True})
+        tool = Builtin.of(function, assess=lambda path=".", **_: assess(path), metadata={"paged": True})
         return read_only(tool)
 
     return [
         reader(read_file),
-        Builtin.from_function(write_file, assess=assess_write),
-        Builtin.from_function(edit_file, assess=assess_edit),
+        Builtin.of(write_file, assess=assess_write),
+        Builtin.of(edit_file, assess=assess_edit),
         reader(list_files),
         reader(search_files),
     ]

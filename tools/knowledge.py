@@ -144,7 +144,7 @@ class KnowledgeBase:
                     page += entry
             return (page.rstrip() or "No passage matches. Try other words.")[:page_chars]
 
-        return Builtin.from_function(search_knowledge, metadata={"read_only": True, "paged": True})
+        return Builtin.of(search_knowledge, metadata={"read_only": True, "paged": True})
 
     def close(self) -> None:
         self.database.close()

@@ -5,9 +5,10 @@ from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from langchain_core.tools import BaseTool, StructuredTool
+from pydantic import create_model
 
 from ..common.errors import UsageError
 from ..common.modes import ASYNC, BLOCKING, finish
@@ -29,10 +30,21 @@ class Builtin(StructuredTool):
 
     assess: Callable[..., Action] | None = None
 
-    if TYPE_CHECKING:
-        # LangChain builds the subclass, but declares a plain StructuredTool.
-        @classmethod
-        def from_function(cls, *args: Any, **kwargs: Any) -> Self: ...
+    @classmethod
+    def of(cls, function: Callable[..., Any], coroutine: Callable[..., Any] | None = None, **fields: Any) -> Self:
+        """As `from_function`, which builds four Pydantic models a tool where one will do."""
+        fields = {"name": function.__name__, "description": inspect.getdoc(function), **fields}
+        arguments: dict[str, Any] = {
+            name: (each.annotation, ... if each.default is each.empty else each.default)
+            for name, each in inspect.signature(function).parameters.items()
+            if name != "runtime"
+        }
+        schema = create_model(fields["name"], __doc__=fields["description"], **arguments)
+        return cls(func=function, coroutine=coroutine, args_schema=schema, **fields)
+
+    @property
+    def tool_call_schema(self) -> Any:
+        return self.args_schema
 
     @classmethod
     def in_both_modes(cls, work: Callable[..., Coroutine[Any, Any, str]], **fields: Any) -> Self:
@@ -48,7 +60,7 @@ class Builtin(StructuredTool):
 
         for form in (blocking, waiting):
             vars(form)["__signature__"] = inspect.signature(partial(work, BLOCKING))
-        return cls.from_function(blocking, waiting, **fields)
+        return cls.of(blocking, waiting, **fields)
 
 
 @dataclass(frozen=True)

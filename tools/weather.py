@@ -76,7 +76,7 @@ def weather_tool(
         now = _describe(forecast.get("current", {}), _CURRENT)
         return f"{_label(place)}, {day} ({day:%A}): {daily}." + (f" Now: {now}." if now else "")
 
-    return read_only(Builtin.from_function(get_weather))
+    return read_only(Builtin.of(get_weather))
 
 
 def _ask(url: str, api_key: str | None, **query: Any) -> Json:

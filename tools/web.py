@@ -87,4 +87,4 @@ def _tool(work: Callable[..., Awaitable[str]], seconds: float, assess: Callable[
         return wait_for(in_time(**arguments))
 
     metadata = {"read_only": True, "untrusted": True}
-    return Builtin.from_function(blocking, in_time, assess=assess, metadata=metadata)
+    return Builtin.of(blocking, in_time, assess=assess, metadata=metadata)
