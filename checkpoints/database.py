@@ -3,9 +3,11 @@
 import os
 import sqlite3
 import threading
+import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
 
 from ..common.errors import StorageError
 
@@ -30,8 +32,11 @@ THREAD_MIGRATIONS = {
             start REAL NOT NULL, seconds REAL, details TEXT NOT NULL, PRIMARY KEY (thread_id, number)
         ) WITHOUT ROWID;
     """,
+    # No table changes; the number keeps an older Pawl from taking such a record for damage.
+    "long outcomes are compressed": "",
 }
 
+_FAILURES = (sqlite3.Error, UnicodeDecodeError, OSError)
 _READ_ONLY = "cannot be written: it or its folder is read-only. Fix its permissions, or choose another place"
 _DAMAGED = "is damaged or is not a database. Restore it from a backup, or move it away to start afresh"
 _CAUSES = {
@@ -52,8 +57,8 @@ class Database:
         # What a lock on one of its threads is a lock in.
         self.place = self.path or id(self)
         self._lock = threading.RLock()
-        self._in_block = False
-        with self.explaining_failures():
+        self._depth = 0
+        try:
             if self.path:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 if not self.path.exists():
@@ -65,20 +70,31 @@ class Database:
             self._migrate(list(migrations.values()))
             # With a write-ahead log, NORMAL survives any death of the process, though not loss of power.
             self.connection.execute("PRAGMA synchronous = NORMAL")
+        except _FAILURES as error:
+            raise self._explained(error) from error
 
-    @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self) -> AbstractContextManager[sqlite3.Connection]:
         """Everything written in the block is stored, or none of it. An inner block joins the outer one."""
-        with self._lock:
-            if self._in_block:
-                yield self.connection
-                return
-            self._in_block = True
-            try:
-                with self.explaining_failures(), self.connection:
-                    yield self.connection
-            finally:
-                self._in_block = False
+        return self
+
+    # Not a generator: a round enters some twenty blocks, and that would cost more than their statements.
+    def __enter__(self) -> sqlite3.Connection:
+        self._lock.acquire()
+        self._depth += 1
+        return self.connection
+
+    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        try:
+            self._depth -= 1
+            if not self._depth:
+                self.connection.__exit__(kind, error, trace)
+        except _FAILURES as failure:
+            error = failure
+        finally:
+            is_outermost = not self._depth
+            self._lock.release()
+        if is_outermost and isinstance(error, _FAILURES):
+            raise self._explained(error) from error
 
     def rows(self, query: str, *parameters: object) -> list[tuple]:
         with self.transaction() as connection:
@@ -103,24 +119,19 @@ class Database:
         """SQLite checks the structure of its pages, but not the values in them."""
         try:
             yield
-        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError, zlib.error) as error:
             raise StorageError(f"The database {self.path} {_DAMAGED}.") from error
 
-    @contextmanager
-    def explaining_failures(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            # The low byte of an extended code is its primary code.
-            cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "cannot be used")
-            raise StorageError(f"The database {self.path} {cause}. (SQLite: {error})") from error
-        except UnicodeDecodeError as error:
+    def _explained(self, error: Exception) -> StorageError:
+        if isinstance(error, OSError):
+            cause = f"cannot be used: {error.strerror}. Fix that, or choose another place."
+        elif isinstance(error, UnicodeDecodeError):
             # SQLite's message quoted the damage.
-            raise StorageError(f"The database {self.path} {_DAMAGED}.") from error
-        except OSError as error:
-            raise StorageError(
-                f"The database {self.path} cannot be used: {error.strerror}. Fix that, or choose another place."
-            ) from error
+            cause = f"{_DAMAGED}."
+        else:
+            # The low byte of an extended code is its primary code.
+            cause = f"{_CAUSES.get(getattr(error, 'sqlite_errorcode', 0) & 0xFF, 'cannot be used')}. (SQLite: {error})"
+        return StorageError(f"The database {self.path} {cause}")
 
     def _migrate(self, migrations: list[str]) -> None:
         if self._version(len(migrations)) == len(migrations):

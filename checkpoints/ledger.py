@@ -13,6 +13,8 @@ from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
 
 from ..common.modes import Mode
+from .marks import OUTCOME
+from .packing import compressed, expanded
 from .saver import SqliteCheckpointer
 
 # A server hides the saver behind a wrapper of its own; this `configurable` key names the real one.
@@ -51,11 +53,17 @@ class _TableLedger(Ledger):
     async def get(self, key: str) -> Any:
         query = "SELECT type, value FROM ledger WHERE key = ? AND thread_id = ?"
         rows = await self._run(self._saver.database.rows, query, key, self.thread_id)
-        return self._saver.serde.loads_typed(rows[0]) if rows else None
+        if not rows:
+            return None
+        with self._saver.database.decoding():
+            return self._saver.serde.loads_typed(expanded(*rows[0]))
 
     async def add(self, key: str, value: Any) -> bool:
         query = "INSERT OR IGNORE INTO ledger (key, thread_id, type, value) VALUES (?, ?, ?, ?)"
         stored = self._saver.serde.dumps_typed(value)
+        if key.startswith(OUTCOME):
+            # The history gets a copy of its own, and this one is read only after a crash or on another branch.
+            stored = compressed(*stored)
         return await self._run(self._saver.database.change, query, key, self.thread_id, *stored)
 
     async def _run(self, function: Callable[..., Any], *arguments: object) -> Any:

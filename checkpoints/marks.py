@@ -1,4 +1,4 @@
-"""What Pawl writes in a stored message's `response_metadata`. These names are part of the stored format."""
+"""Pawl's names in a stored message's `response_metadata`, and in the ledger. They are part of the stored format."""
 
 # Pawl wrote this message; the value says why.
 NOTE = "pawl_note"
@@ -10,6 +10,9 @@ OWN_ID = "pawl_id"
 UNTRUSTED = "pawl_untrusted"
 # This result was cut: the id of its whole text, and that text itself where there is no ledger.
 WHOLE_ID, WHOLE_TEXT = "pawl_whole", "pawl_whole_text"
+
+# In the ledger, the start of the keys of what side effects gave.
+OUTCOME = "outcome/"
 
 
 def ledger_key(result_id: str) -> str:

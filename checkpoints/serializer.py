@@ -5,14 +5,18 @@ from collections.abc import Iterable
 from typing import Any
 
 import ormsgpack
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Send
 from pydantic import BaseModel
 
 from .database import Database
-from .threads import BIG_INTEGER
+from .packing import BIG_INTEGER, PYDANTIC, unpack
 
 _MSGPACK_INTEGERS = range(-(2**63), 2**64)
+_MESSAGES = {
+    (kind.__module__, kind.__name__): (kind, set(kind.model_fields)) for kind in (AIMessage, HumanMessage, ToolMessage)
+}
 
 
 class DataOnly(JsonPlusSerializer):
@@ -30,13 +34,28 @@ class DataOnly(JsonPlusSerializer):
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
         try:
-            if data[0] not in {"msgpack", "null", "bytes", "bytearray"}:
+            if data[0] == "msgpack":
+                return unpack(data[1], self._build)
+            if data[0] not in {"null", "bytes", "bytearray"}:
                 raise ValueError(f"a value is stored as {data[0]!r}")
             return super().loads_typed(data)
         except Exception:
             # Entered only now, since it would cost as much as the loading itself.
             with self._database.decoding():
                 raise
+
+    def _build(self, code: int, packed: bytes) -> Any:
+        """A message that was stored whole is restored as a copy would be. Validating it again takes most of a load."""
+        if code == PYDANTIC and packed.startswith(b"langchain_core.messages.", 2):
+            module, name, fields, *_ = unpack(packed, self._build)
+            kind, names = _MESSAGES.get((module, name), (None, None))
+            if kind and fields.keys() == names and isinstance(fields["content"], str | list):
+                message = kind.__new__(kind)
+                message.__setstate__(
+                    {"__dict__": fields, "__pydantic_fields_set__": set(fields), "__pydantic_private__": None}
+                )
+                return message
+        return self._unpack_ext_hook(code, packed)
 
 
 def _packable(value: Any) -> Any:

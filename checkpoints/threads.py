@@ -11,12 +11,11 @@ from types import SimpleNamespace
 from typing import Any
 from uuid import uuid4
 
-import ormsgpack
-
 from ..common.errors import StorageError, UsageError
 from ..common.text import well_formed
 from .database import Database
 from .marks import NOTE
+from .packing import expanded, unpack
 from .replay import replay_of
 from .transcript import REMOVE_ALL, merge, text_of
 
@@ -29,10 +28,6 @@ _SHORT_ID_CHARS = 8
 _SEARCHED_CHARS = 50_000
 _SEARCHED_WORDS = 16
 _WAITING_FIRST = "status = 'waiting' DESC, "
-
-# The stock serializer's extension codes.
-_PYDANTIC, _SNAPSHOT = 5, 7
-BIG_INTEGER = ["builtins", "int"]
 
 
 @dataclass(frozen=True)
@@ -149,14 +144,14 @@ class Threads:
 
     def record(self, thread_id: str, key: str) -> Any:
         """One record of the thread's ledger, as plain data."""
-        rows = self.database.rows("SELECT value FROM ledger WHERE key = ? AND thread_id = ?", key, thread_id)
+        rows = self.database.rows("SELECT type, value FROM ledger WHERE key = ? AND thread_id = ?", key, thread_id)
         with self.database.decoding():
-            return _unpack(rows[0][0]) if rows else None
+            return unpack(expanded(*rows[0])[1]) if rows else None
 
     def records(self, thread_id: str, key_prefix: str) -> list[Any]:
-        query = "SELECT value FROM ledger WHERE key >= ?1 AND key < ?1 || '~' AND thread_id = ?2"
+        query = "SELECT type, value FROM ledger WHERE key >= ?1 AND key < ?1 || '~' AND thread_id = ?2"
         with self.database.decoding():
-            return [_unpack(value) for (value,) in self.database.rows(query, key_prefix, thread_id)]
+            return [unpack(expanded(*row)[1]) for row in self.database.rows(query, key_prefix, thread_id)]
 
     def copy_records(self, source_id: str, target_id: str, key_prefixes: list[str]) -> None:
         query = (
@@ -170,8 +165,8 @@ class Threads:
         """The thread's history, with the attributes of LangChain's messages."""
         replay = replay_of(self.database, thread_id, "messages")
         with self.database.decoding():
-            start = _unpack(replay.snapshot)["channel_values"]["messages"] if replay.snapshot else []
-            return merge(start, (message for *_, write in replay.writes for message in _as_messages(_unpack(write))))
+            start = unpack(replay.snapshot)["channel_values"]["messages"] if replay.snapshot else []
+            return merge(start, (message for *_, write in replay.writes for message in _as_messages(unpack(write))))
 
     def _find(self, reference: str, shortest_prefix: int) -> Thread | None:
         if exact := self._select("WHERE id = ?1 OR name = ?1", reference):
@@ -208,20 +203,6 @@ def _short_id(thread_id: str, known: list[str]) -> str:
     while length < len(thread_id) and any(other.startswith(thread_id[:length]) for other in neighbours):
         length += 1
     return thread_id[:length]
-
-
-def _unpack(packed: bytes) -> Any:
-    return ormsgpack.unpackb(packed, ext_hook=_extension, option=ormsgpack.OPT_NON_STR_KEYS)
-
-
-def _extension(code: int, packed: bytes) -> Any:
-    """Stored objects are (module, class, fields): only the fields are taken, and nothing is imported."""
-    value = _unpack(packed)
-    if code == _SNAPSHOT:
-        return value
-    if value[:2] == BIG_INTEGER:
-        return int(value[2])
-    return SimpleNamespace(**value[2]) if code == _PYDANTIC and "content" in value[2] else value[2]
 
 
 def _as_messages(write: Any) -> list[Any]:

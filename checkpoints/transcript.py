@@ -33,14 +33,15 @@ class Transcript(list[Any]):
         made.indexed = len(made)
         return made
 
-    def to_extend(self) -> "Transcript":
+    def __copy__(self) -> "Transcript":
         copy = Transcript(self)
         vars(copy).update(vars(self))
         return copy
 
     def position(self, message_id: Any) -> int | None:
-        candidates = range(self.earliest.get(message_id, len(self)), len(self))
-        return next((at for at in candidates if self[at].id == message_id), None)
+        if (earliest := self.earliest.get(message_id)) is None:
+            return None
+        return next((at for at in range(earliest, len(self)) if self[at].id == message_id), None)
 
     def put(self, message: Any) -> None:
         if (at := self.position(message.id)) is not None:
@@ -59,7 +60,7 @@ def merge(history: list[Any], arrivals: Iterable[Any]) -> Transcript:
 
     Stored writes are replayed through this whenever a thread is loaded, so it must be deterministic.
     """
-    merged = Transcript.of(history).to_extend()
+    merged = Transcript.of(history).__copy__()
     for message in arrivals:
         if message.id is None:
             message.id = str(uuid5(NAMESPACE_OID, f"{len(merged)} {merged and merged[-1].id} {message.type}"))

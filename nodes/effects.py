@@ -14,6 +14,7 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 from ..checkpoints.ledger import Ledger
+from ..checkpoints.marks import OUTCOME
 
 # What a tool gave back: its result message, and any commands.
 Outputs = list[Any]
@@ -37,7 +38,7 @@ def claim_key(key: str, attempt: int) -> str:
 
 
 def _outcome_key(key: str, attempt: int) -> str:
-    return f"outcome/{key}/{attempt}"
+    return f"{OUTCOME}{key}/{attempt}"
 
 
 def digest(*parts: object) -> str:

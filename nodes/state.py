@@ -24,9 +24,13 @@ from ..checkpoints.marks import NOTE, OWN_ID, STOPPED, UNTRUSTED
 from ..checkpoints.transcript import Transcript, merge
 from ..models.history import all_calls
 
+_STORED_KINDS = {AIMessage, HumanMessage, ToolMessage}
+
 
 def as_messages(update: Any) -> list[AnyMessage]:
     listed = update if isinstance(update, list) else [update]
+    if _STORED_KINDS.issuperset(map(type, listed)):
+        return listed
     return cast(list[AnyMessage], [message_chunk_to_message(message) for message in convert_to_messages(listed)])
 
 

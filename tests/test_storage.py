@@ -1,5 +1,6 @@
 """Full disks, damaged and old databases, and data that is hard to store."""
 
+import copy
 import ctypes
 import os
 import pickle
@@ -9,6 +10,7 @@ import sqlite3
 import sys
 from collections import Counter
 from contextlib import closing
+from datetime import date
 from pathlib import Path
 
 import bank
@@ -18,7 +20,7 @@ from bank import THREAD, Teller, decide, logged, user, waiting
 from click.testing import CliRunner
 from command import results_sent
 from langchain_core.language_models import FakeMessagesListChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from scripted import call, calls, say
 from warm import Process, command, pawl_json, start
 
@@ -65,6 +67,33 @@ def test_a_database_of_any_released_format_opens_and_resumes(provider, workspace
     teller = Teller("pawl sync", interrupt_on={"pay": True})
     teller(decide({"__interrupt__": teller.agent(teller.saver()).get_state(THREAD).interrupts}, "approve"))
     assert (results_sent(provider), logged()) == (["paid 3"], ["42", "3"])
+
+
+def test_messages_load_as_they_were_stored(database):
+    calls = [{"name": "pay", "args": {"amount": 2**70}, "id": "a"}]
+    stored = [
+        HumanMessage([{"type": "text", "text": "付"}], name="ann", id="1"),
+        AIMessage("", tool_calls=calls, usage_metadata={"input_tokens": 1, "output_tokens": 2, "total_tokens": 3}),
+        ToolMessage("paid", tool_call_id="a", artifact={"at": date(2030, 1, 2)}, status="error"),
+        AIMessage("Done.", field_of_our_own=1),
+    ]
+    with SqliteCheckpointer(database) as saver:
+        loaded = saver.serde.loads_typed(saver.serde.dumps_typed(stored))
+    assert loaded == stored == [copy.deepcopy(message) for message in loaded]
+    assert [message.model_dump() for message in loaded] == [message.model_dump() for message in stored]
+
+
+def test_a_long_outcome_is_taken_up_whole_by_a_fork(provider):
+    def report() -> str:
+        """Write a report."""
+        return "All is well. " * 150
+
+    provider.add(call("report"), say("Done."), say("Done again."))
+    with package.Agent(tools=[report], yes=True) as agent:
+        agent.run("report", "t")
+        (request,) = agent.resume(agent.fork("t", at=2)).pending
+        assert agent.reject(request.id).answer == "Done again."
+    assert results_sent(provider) == [report()]
 
 
 def test_the_current_format_has_a_fixture(database):

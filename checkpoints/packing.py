@@ -1,0 +1,36 @@
+"""Stored values as plain data, for readers that must not wait for LangChain's import."""
+
+import zlib
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import ormsgpack
+
+# The stock serializer's extension codes.
+PYDANTIC, _SNAPSHOT = 5, 7
+BIG_INTEGER = ["builtins", "int"]
+_COMPRESSED = "+zlib"
+_WORTH_COMPRESSING_BYTES = 1000
+
+
+def compressed(kind: str, packed: bytes) -> tuple[str, bytes]:
+    return (kind + _COMPRESSED, zlib.compress(packed, 1)) if len(packed) > _WORTH_COMPRESSING_BYTES else (kind, packed)
+
+
+def expanded(kind: str, stored: bytes) -> tuple[str, bytes]:
+    return (kind.removesuffix(_COMPRESSED), zlib.decompress(stored)) if kind.endswith(_COMPRESSED) else (kind, stored)
+
+
+def _fields_only(code: int, packed: bytes) -> Any:
+    """Stored objects are (module, class, fields): only the fields are taken, and nothing is imported."""
+    value = unpack(packed)
+    if code == _SNAPSHOT:
+        return value
+    if value[:2] == BIG_INTEGER:
+        return int(value[2])
+    return SimpleNamespace(**value[2]) if code == PYDANTIC and "content" in value[2] else value[2]
+
+
+def unpack(packed: bytes, build: Callable[[int, bytes], Any] = _fields_only) -> Any:
+    return ormsgpack.unpackb(packed, ext_hook=build, option=ormsgpack.OPT_NON_STR_KEYS)
