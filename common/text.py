@@ -1,14 +1,11 @@
 """Bytes to text."""
 
-import math
+from contextlib import suppress
 
 from .errors import UsageError
 
 BOM = "\ufeff"
-# Given every code page to choose from, short GBK text is taken for Big5 or Korean.
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb2312", "gb18030", "cp1252"]
-# Bytes are hardly ever valid in these by chance, whereas ranking by language garbles "£5" and code with few comments.
-TRUSTED = ["utf_8", "gb2312"]
+_LIKELY = ["utf-16", "utf-32", "gb18030", "big5hkscs", "cp932", "cp1251", "cp1252"]
 
 
 class NotText(UsageError):
@@ -17,15 +14,23 @@ class NotText(UsageError):
 
 def codec_of(data: bytes) -> str:
     """A codec that reads `data` and writes the same bytes back, so it leaves a BOM in the text."""
-    from charset_normalizer import from_bytes
+    with suppress(UnicodeError):
+        if (codec := _likeliest(data)) and "\0" not in data.decode(codec):
+            return codec
+    raise NotText("binary data (NUL bytes or an unknown encoding). If it is text, save it as UTF-8 without NULs.")
 
-    readings = from_bytes(data, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-    best = max(readings, key=lambda each: [name in each.could_be_from_charset for name in TRUSTED], default=None)
-    if best is None or "\0" in str(best):
-        raise NotText("binary data (NUL bytes or an unknown encoding). If it is text, save it as UTF-8 without NULs.")
-    if best.encoding in ("utf_16", "utf_32"):
-        return best.encoding + ("_le" if data[0] == 0xFF else "_be")
-    return best.encoding.replace("gb2312", "gb18030")  # Its superset, which can store any text.
+
+def _likeliest(data: bytes) -> str | None:
+    # Bytes are hardly ever valid in these by chance, and detectors garble short Chinese or code with few comments.
+    for valid_in, superset in (("utf-8", "utf-8"), ("gb2312", "gb18030")):
+        with suppress(UnicodeError):
+            data.decode(valid_in)
+            return superset
+    import chardet
+
+    telling = b"".join(line + b"\n" for line in data.split(b"\n") if not line.isascii())
+    codec = chardet.detect(telling, include_encodings=_LIKELY, compat_names=False)["encoding"]
+    return f"{codec}-{'le' if data[0] == 0xFF else 'be'}" if codec in ("utf-16", "utf-32") else codec
 
 
 def decode(data: bytes) -> str:

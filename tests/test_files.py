@@ -78,9 +78,15 @@ def test_short_files_in_each_encoding(files, file, bom, codec, text):
         ("# 何", "gbk"),
         ("镕基·测试——完", "gbk"),
         ("# 测试\n" + "the rest of this file is plain English\n" * 200, "gbk"),
+        ("id,name\n" + "1,Bob\n" * 300 + "2,王喆,研发部\n", "gbk"),
         ("Grüße aus München", "cp1252"),
+        ("It’s 20°C", "cp1252"),
+        ("姓名,年齡\n王小明,28\n", "big5"),
+        ("名前,年齢\n田中,28\n", "cp932"),
+        ("Имя;Возраст\n", "cp1251"),
+        ("\x1b[31mé\x1b[0m", "utf-8"),
     ],
-    ids=range(7),
+    ids=range(13),
 )
 def test_text_with_few_clues_to_its_encoding(text, codec):
     assert decode(text.encode(codec)) == text

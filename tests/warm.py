@@ -14,7 +14,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
         *("pawl.cli.main", "pawl.cli.session", "pawl.cli.threads"),
-        *("pawl.app.agent", "pawl.graph.create", "charset_normalizer", "pytest"),
+        *("pawl.app.agent", "pawl.graph.create", "pytest"),
         *("openai.resources.chat.chat", "httpcore2", "anyio._backends._asyncio", "http.server"),
     ]
 )

@@ -22,7 +22,7 @@ class Content:
     """A file's text, with what it takes to store other text in the same way."""
 
     text: str = ""
-    codec: str = "utf_8"
+    codec: str = "utf-8"
     bom: str = ""
 
     @classmethod
