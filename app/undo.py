@@ -97,8 +97,8 @@ def _is_ours(file: _File) -> bool:
 def _refuse_unless_safe(files: list[_File]) -> None:
     if changed := [str(file.path) for file in files if not _is_ours(file)]:
         raise UsageError(
-            f"Nothing was undone: it would lose changes that you or a command made to {_some_of(changed)}. "
-            "Take those changes back first, or restore the files by hand."
+            f"Nothing was undone: it would lose changes that you, a command or another thread made to "
+            f"{_some_of(changed)}. Take those changes back first, as by undoing that thread."
         )
     if locked := sorted({str(file.path.parent) for file in files if not os.access(file.path.parent, os.W_OK)}):
         raise UsageError(f"Nothing was undone: {_some_of(locked)} cannot be written. Fix that, and undo again.")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from .errors import UsageError
 
 BOM = "\ufeff"
-_LIKELY = ["utf-16", "utf-32", "gb18030", "big5hkscs", "cp932", "cp1251", "cp1252"]
+_LIKELY = ["utf-16", "utf-32", "gb18030", "big5hkscs", "cp932", "cp1252"]
 
 
 class NotText(UsageError):
@@ -28,7 +28,7 @@ def _likeliest(data: bytes) -> str | None:
             return superset
     import chardet
 
-    telling = b"".join(line + b"\n" for line in data.split(b"\n") if not line.isascii())
+    telling = data if b"\0" in data else b"".join(line + b" \n" for line in data.split(b"\n") if not line.isascii())
     codec = chardet.detect(telling, include_encodings=_LIKELY, compat_names=False)["encoding"]
     return f"{codec}-{'le' if data[0] == 0xFF else 'be'}" if codec in ("utf-16", "utf-32") else codec
 

@@ -1,6 +1,7 @@
 import os
 import re
 import tracemalloc
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import docx
@@ -83,7 +84,7 @@ def test_short_files_in_each_encoding(files, file, bom, codec, text):
         ("It’s 20°C", "cp1252"),
         ("姓名,年齡\n王小明,28\n", "big5"),
         ("名前,年齢\n田中,28\n", "cp932"),
-        ("Имя;Возраст\n", "cp1251"),
+        ("José,£5", "cp1252"),
         ("\x1b[31mé\x1b[0m", "utf-8"),
     ],
     ids=range(13),
@@ -309,3 +310,43 @@ def test_a_sibling_edit_is_neither_overwritten_nor_lets_an_unseen_change_through
         with pytest.raises(NothingDone, match="has changed"):
             call()
     assert file.read_text() == "uno\ntwo\nthree\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "content", "after"),
+    [("一\r\n", "2", "一\r\n2\r\n"), ("一", "2\n", "一\n2\n"), ("一", "\n2", "一\n2"), ("", "2", "2")],
+)
+def test_appended_text_gets_a_line_of_its_own(files, file, before, content, after):
+    file.write_bytes(before.encode("gbk"))
+    files.approve("write", "a.txt", content=content, append=True)()
+    assert file.read_bytes() == after.encode("gbk")
+
+
+def test_a_write_says_what_it_replaced(files, file):
+    assert files.run("write", "a.txt", content="four", append=True) == "Added 5 bytes to a.txt."
+    assert files.run("write", "a.txt", content="x") == "Wrote 1 bytes to a.txt, replacing the 19 that it held."
+
+
+def test_a_missing_file_is_looked_for_elsewhere(files, tmp_path):
+    files.run("write", "src/Cart.py", content="x")
+    for name, args in [("read", {}), ("edit", {"old": "x", "new": "y"})]:
+        with pytest.raises(NothingDone, match=r"Did you mean src/Cart\.py"):
+            files.run(name, "cart.py", **args)
+
+
+def test_office_files_are_never_written_as_text(files, tmp_path):
+    with pytest.raises(NothingDone, match="only plain text"):
+        files.run("write", "letter.DOCX", content="Dear Li")
+    with zipfile.ZipFile(tmp_path / "sums.xlsx", "w") as workbook:
+        workbook.writestr("xl/workbook.xml", "<workbook/>")
+    with pytest.raises(NothingDone, match="Save it as CSV"):
+        files.run("read", "sums.xlsx")
+    assert [file.name for file in tmp_path.iterdir()] == ["sums.xlsx"]
+
+
+def test_a_word_files_header_is_read(files, tmp_path):
+    document = docx.Document()
+    document.add_paragraph("Hotels: 140")
+    document.sections[0].header.add_paragraph("Policy TP-77")
+    document.save(tmp_path / "a.docx")
+    assert files.run("read", "a.docx") == "Hotels: 140\nPolicy TP-77"

@@ -195,7 +195,10 @@ def test_a_running_thread_is_left_alone_and_deleting_it_removes_the_old_content(
     thread_id, database = agent.threads.get("t").id, agent.saver.database
     with hold_thread(database.place, thread_id), pytest.raises(ThreadBusy):
         undo(agent)
-    assert (results_sent(provider), file.read_text()) == (["Wrote 3 bytes to a.txt."], "new")
+    assert (results_sent(provider), file.read_text()) == (
+        ["Wrote 3 bytes to a.txt, replacing the 12 that it held."],
+        "new",
+    )
     assert database.rows("SELECT 1 FROM ledger WHERE instr(value, ?)", ORIGINAL)
     agent.threads.delete(thread_id)
     assert ORIGINAL not in database.path.read_bytes()

@@ -18,6 +18,7 @@ from .revisions import Content, unified_diff
 from .traits import NothingDone, current_call
 
 MAX_CHANGED_BYTES = 10_000_000
+_NOT_TEXT = {".docx", ".xlsx", ".pptx", ".odt", ".ods", ".odp", ".pdf"}
 
 Revise = Callable[[str], str]
 
@@ -47,6 +48,8 @@ def fingerprint(target: Path, data: bytes | None = None) -> str:
 
 def plan_change(target: Path, revise: Revise, *, is_edit: bool) -> Change:
     """What `revise` would make of the file as it is now. An edit needs the file to exist."""
+    if target.suffix.lower() in _NOT_TEXT:
+        raise NothingDone(f"{target}: only plain text can be written or edited. Write a .md or .csv file instead.")
     with explaining_errors(target):
         old_bytes = None
         if is_edit or target.exists():

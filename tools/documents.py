@@ -21,6 +21,7 @@ _PDF, _ZIP = DOCUMENT_MARKS = b"%PDF-", b"PK\x03\x04"
 _MAY_BE_INSIDE_A_CHARACTER = bytes(range(0x30, 0x100))
 # A text box is stored twice, and moved text is also kept where it came from.
 _VISIBLE_RUNS = ".//w:r[not(ancestor::*[local-name()='Fallback'] or ancestor::w:moveFrom)]"
+_MARGINS = ("/header", "/footer")
 _pdfium_lock = threading.Lock()  # PDFium is not thread-safe, even across documents.
 
 
@@ -86,7 +87,12 @@ def _word_text(data: bytes) -> str:
         xml_bytes = sum(part.file_size for part in parts if part.filename.endswith((".xml", ".rels")))
         if xml_bytes > MAX_WORD_XML_BYTES or sum(part.file_size for part in parts) > 2 * MAX_DOCUMENT_BYTES:
             raise NotText("an archive or document that is too large once unpacked. Split it.")
-        return "\n".join(_word_lines(docx.Document(io.BytesIO(data)).element.body))
+        if any(part.filename == "xl/workbook.xml" for part in parts):
+            raise NotText("an Excel workbook, which cannot be read. Save it as CSV.")
+        document = docx.Document(io.BytesIO(data))
+        related = (each.target_part for each in document.part.rels.values() if each.reltype.endswith(_MARGINS))
+        margins = dict.fromkeys(line for part in related for line in _word_lines(part.element) if line.strip())
+        return "\n".join([*_word_lines(document.element.body), *margins])
     except NotText:
         raise
     except Exception as error:  # The zip, XML and Word layers each raise their own kinds.

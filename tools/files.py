@@ -14,7 +14,7 @@ from ..guards.places import concerns
 from .changes import Revise, fingerprint, make_change, plan_change
 from .documents import open_text
 from .paths import explaining_errors, locate, regular_file
-from .revisions import edited, rewritten
+from .revisions import appended, edited, rewritten
 from .search import Finder
 from .traits import Builtin, NothingDone, read_only, running_call
 
@@ -44,6 +44,7 @@ def file_tools(
     def read_file(path: str, offset: int = 0, line: int = 0) -> str:
         """Read a text, PDF or Word file, from a character offset or a line if given."""
         with reading(path) as target:
+            check_is_there(target, path)
             return _read_page(target, offset, line, page_chars, find_private)
 
     def list_files(path: str = ".", offset: int = 0) -> str:
@@ -58,13 +59,18 @@ def file_tools(
                 raise NothingDone(f"{path} holds secrets or Pawl's own data, which search skips. Search elsewhere.")
             return finder.matches(root, pattern, glob, offset)
 
-    def write_file(path: str, content: str) -> str:
-        """Create a text file, or replace all of it."""
-        return change(path, partial(rewritten, content=content), is_edit=False)
+    def write_file(path: str, content: str, append: bool = False) -> str:
+        """Create a text file, or replace all of it; append adds lines at its end."""
+        return change(path, partial(appended if append else rewritten, content=content), is_edit=False)
 
     def edit_file(path: str, old: str, new: str) -> str:
         """Replace the one occurrence of old in a file with new."""
+        check_is_there(cleared(path, writing=True), path)
         return change(path, partial(edited, old=old, new=new), is_edit=True)
+
+    def check_is_there(target: Path, path: str) -> None:
+        if not os.path.lexists(target) and (namesakes := finder.namesakes(target.name)):
+            raise NothingDone(f"There is no file {path}. Did you mean {' or '.join(namesakes)}?")
 
     def change(path: str, revise: Revise, *, is_edit: bool) -> str:
         if path.endswith("/"):
@@ -72,7 +78,14 @@ def file_tools(
         done = make_change(cleared(path, writing=True), revise, journal_place, is_edit=is_edit)
         if done.new_bytes == done.old_bytes:
             return f"{path} already has that content."
-        return f"Edited {path}." if is_edit else f"Wrote {len(done.new_bytes)} bytes to {path}."
+        if is_edit:
+            return f"Edited {path}."
+        if done.old_text and not done.new_text.startswith(done.old_text):
+            return (
+                f"Wrote {len(done.new_bytes)} bytes to {path}, replacing the {len(done.old_bytes or b'')} that it held."
+            )
+        added = len(done.new_bytes) - len(done.old_bytes or b"")
+        return f"{'Added' if done.old_text else 'Wrote'} {added} bytes to {path}."
 
     def cleared(path: str, *, writing: bool) -> Path:
         """Where the path leads now. A command may have changed a link since the call was let through unasked."""
@@ -100,8 +113,8 @@ def file_tools(
         except NothingDone as refusal:
             return Action(kind, str(target), f"This call will fail: {refusal}", _NEVER)
 
-    def assess_write(path: str, content: str, **_: object) -> Action:
-        return assess(path, partial(rewritten, content=content))
+    def assess_write(path: str, content: str, append: bool = False, **_: object) -> Action:
+        return assess(path, partial(appended if append else rewritten, content=content))
 
     def assess_edit(path: str, old: str, new: str, **_: object) -> Action:
         return assess(path, partial(edited, old=old, new=new), is_edit=True)

@@ -45,6 +45,15 @@ def rewritten(text: str, content: str) -> str:
     return _with_line_ends(content, like=text)
 
 
+def appended(text: str, content: str) -> str:
+    """On a line of its own, and with a last line end if the text had one."""
+    if text.endswith(("\n", "\r")):
+        content += "" if content.endswith("\n") or not content else "\n"
+    elif text and content and not content.startswith(("\n", "\r")):
+        content = f"\n{content}"
+    return text + _with_line_ends(content, like=text)
+
+
 def edited(text: str, old: str, new: str) -> str:
     if not old:
         raise NothingDone("`old` is empty. Give the text to replace, or use write_file.")

@@ -23,6 +23,7 @@ MAX_REGEX_STEPS = 10_000
 SEARCH_SECONDS = 20
 SHOWN_LINE_CHARS = 200
 _PIECE_CHARS = 2**16
+_ENTRIES_FOR_A_HINT = 5000
 
 _MORE = "[More follows: call {} with offset={}, or a narrower path]"
 _OUT_OF_TIME = f"[Stopped after {SEARCH_SECONDS} seconds, unfinished. Narrow the path or glob.]"
@@ -46,6 +47,11 @@ class Finder:
         _is_folder(root)
         lines = self._matching_lines(root, _regex(pattern), glob)
         return self._page("search_files", lines, offset) or "[No matches. Ignored and secret files were skipped.]"
+
+    def namesakes(self, name: str) -> list[str]:
+        """A few files of that name, in any letter case, near the top of the workspace."""
+        near = islice(walk(self._workspace, workspace=self._workspace, skip=self._is_protected), _ENTRIES_FOR_A_HINT)
+        return [self._name(path) for path, entry in near if entry.name.casefold() == name.casefold()][:3]
 
     def is_private(self, path: Path) -> bool:
         return self._is_protected(path) or is_secret_file(path)
