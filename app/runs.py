@@ -80,9 +80,7 @@ class Runs:
     ) -> Result:
         request_id = request_id.strip().lower()
         with running(result, listener) as (held, relay):
-            if (thread := self._threads.of_request(request_id)) is None:
-                raise RefusedAnswer(f"There is no request {request_id!r}. `pawl threads` shows what is waiting.")
-            thread = self._hold(held, thread)
+            thread = self._hold(held, self._threads.of_request(request_id))
             result.thread_id = thread.id
             pending = self._threads.pending(thread)
             if not any(request["id"] == request_id for request in pending):

@@ -43,8 +43,7 @@ class Tasks:
 
     def allow_always(self, request_id: str) -> None:
         """Keep a pending request's rule with its thread, for this task and all later ones."""
-        if (thread := self.threads.of_request(request_id)) is None:
-            raise RefusedAnswer(f"There is no request {request_id!r}.")
+        thread = self.threads.of_request(request_id)
         with hold_thread(self.threads.database.place, thread.id):
             thread = self.threads.get(thread.id)
             rule = next((each["rule"] for each in self.threads.pending(thread) if each["id"] == request_id), None)

@@ -6,12 +6,13 @@ import re
 import time
 import unicodedata
 from bisect import bisect_left
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from types import SimpleNamespace
 from typing import Any
 from uuid import uuid4
 
-from ..common.errors import StorageError, UsageError
+from ..common.errors import RefusedAnswer, StorageError, UsageError
 from ..common.text import well_formed
 from .database import Database
 from .marks import NOTE
@@ -138,9 +139,15 @@ class Threads:
         pause = thread.pause and self.record(thread.id, f"pause/{thread.pause}")
         return pause["requests"] if pause else []
 
-    def of_request(self, request_id: str) -> Thread | None:
-        rows = self.database.rows("SELECT thread_id FROM ledger WHERE key = ?", f"request/{well_formed(request_id)}")
-        return self.get(rows[0][0]) if rows else None
+    def of_request(self, request_id: str) -> Thread:
+        request_id = well_formed(request_id)
+        if rows := self.database.rows("SELECT thread_id FROM ledger WHERE key = ?", f"request/{request_id}"):
+            return self.get(rows[0][0])
+        way_out = "`pawl threads` lists the threads that wait, and `pawl show THREAD` their requests."
+        with suppress(UsageError):
+            if waiting := ", ".join(request["id"] for request in self.pending(self.get(request_id))):
+                way_out = f"That is a thread, which waits on {waiting}."
+        raise RefusedAnswer(f"There is no request {request_id!r}. {way_out}")
 
     def record(self, thread_id: str, key: str) -> Any:
         """One record of the thread's ledger, as plain data."""

@@ -87,8 +87,11 @@ def _run() -> int:
         code = pawl.main(prog_name="pawl", standalone_mode=False) or 0
         sys.stdout.flush()
         return code
-    except click.ClickException as error:
-        return _fail("failed", f"{error.format_message()} See `pawl --help`.", 2)
+    except click.exceptions.NoArgsIsHelpError as error:
+        say(error.format_message())
+        return 2
+    except click.UsageError as error:
+        return _fail("failed", _with_way_out(error), 2)
     except PawlError as error:
         return _fail("failed", str(error), 2 if isinstance(error, UsageError) else 1)
     except (KeyboardInterrupt, click.Abort):
@@ -98,6 +101,14 @@ def _run() -> int:
         return 1
     except OSError as error:
         return _fail("failed", str(error), 1)
+
+
+def _with_way_out(error: click.UsageError) -> str:
+    message, command = error.format_message(), error.ctx.command_path if error.ctx else "pawl"
+    message += "" if message.endswith((".", "?", "?)")) else "."
+    if command == "pawl" and message.startswith("No such command") and "Did you mean" not in message:
+        message += " `pawl run TASK` does a task, and `pawl` alone chats."
+    return f"{message} See `{command} --help`."
 
 
 def _fail(status: Status, message: str, code: int) -> int:

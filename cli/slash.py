@@ -29,6 +29,8 @@ from .undo import describe_undone
 if TYPE_CHECKING:
     from ..app.agent import Agent
 
+_ALIASES = {"/quit": "/exit", "/clear": "/new"}
+_BARE_WORDS = ("exit", "quit")
 _KEYS = {
     "Alt-Enter": "Begin a new line; so does \\ then Enter.",
     "@": "Complete a file's name.",
@@ -177,12 +179,13 @@ def describe_commands() -> dict[str, str]:
 
 def is_command(line: str) -> bool:
     """`/etc/hosts is broken` is a message, and so is a comment that was pasted with its code."""
-    return bool(re.fullmatch(r"/[^/\s]*(\s.*)?", line.strip()))
+    return bool(re.fullmatch(r"[/／][^/\s]*(\s.*)?", line.strip())) or line.strip() in _BARE_WORDS
 
 
 def run_command(chat: Chat, line: str) -> None:
     name, *argument = line.split(maxsplit=1)
-    name = "/exit" if name == "/quit" else name
+    name = f"/{name.lstrip('/／')}"
+    name = _ALIASES.get(name, name)
     if name not in COMMANDS:
         near = difflib.get_close_matches(name.lower(), COMMANDS, 1)
         raise UsageError(f"There is no command {name}. {f'Did you mean {near[0]}?' if near else '/help lists them.'}")

@@ -122,7 +122,9 @@ def fork(thread: str, at: int | None, name: str | None, json: bool) -> None:
     agent = open_agent({})
     new = agent.threads.get(agent.fork(thread, at, name))
     print(as_json(views.summary(agent.threads, new)) if json else new.id)
-    say(f"To go on: pawl resume {new.id}\nWith a new message: pawl run -t {new.id} TASK")
+    if new.status != "done":
+        say(f"To go on: pawl resume {new.id}")
+    say(f"For a new message: pawl run -t {new.id} TASK")
 
 
 @click.command()

@@ -197,7 +197,12 @@ def check_answer(setup: Setup, requests: list[Request], answer: Answer) -> Answe
         if decision["type"] == "edit":
             if "edited_action" not in decision:
                 raise ValueError("an edit decision needs an edited_action, with a name and args")
-            if problem := setup.toolbox.problem_with(cast(ToolCall, decision["edited_action"])):
+            edited = cast(ToolCall, decision["edited_action"])
+            # A tool passes over an argument that it does not know, so a mistyped edit would run the call unchanged.
+            if unknown := setup.toolbox.unknown_arguments(edited) - request["args"].keys():
+                known = ", ".join(setup.toolbox.by_name[edited["name"]].args)
+                raise ValueError(f"{edited['name']} has no argument {min(unknown)!r}; it has {known or 'none'}")
+            if problem := setup.toolbox.problem_with(edited):
                 raise ValueError(
                     problem.removeprefix("Error: ").removesuffix(" Fix them and call it again.").rstrip(".")
                 )

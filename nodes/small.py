@@ -9,8 +9,9 @@ from langchain_core.messages import AIMessage, SystemMessage
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_function
 
+from ..tools.traits import Builtin
 from .setup import Handler, Setup, Step
-from .small_calls import Schemas, guesses, held_result, is_idle
+from .small_calls import Schemas, appending_as_asked, guesses, held_result, is_idle
 from .small_progress import Progress
 from .small_view import called_for, shown_history, shown_tools, with_plain_results
 from .state import note, tally
@@ -39,8 +40,8 @@ class _Coach:
     async def __call__(self, step: Step, request: ModelRequest[Any], inner: Handler) -> ModelResponse[Any]:
         history = request.messages
         shown = request.override(system_message=request.system_message or _SYSTEM, messages=shown_history(history))
-        task = tally(request.state["messages"]).task
-        shown = shown.override(tools=called_for(request.tools, str(task.text) if task else ""))
+        task = str(asked.text) if (asked := tally(request.state["messages"]).task) else ""
+        shown = shown.override(tools=called_for(request.tools, task, request.state["messages"]))
         if request.tool_choice or not history:
             return await inner(shown)
 
@@ -49,8 +50,10 @@ class _Coach:
         if progress.reminder and not all(map(progress.is_advanced_by, _reply(response).tool_calls)):
             response = await inner(shown)
         reply = with_plain_results(_reply(response), history, shown.messages)
+        if isinstance(self.tools.get("write_file"), Builtin):
+            reply = appending_as_asked(reply, task, history)
         calls = reply.tool_calls
-        if calls and all(is_idle(call, history[-1], self.schemas) for call in calls):
+        if calls and all(is_idle(call, history[-1], self.schemas) or progress.adds_again(call) for call in calls):
             return await _plain_answer(_with_note(shown, _NO_TOOL), inner)
 
         held = guesses(calls, [*filter(None, [request.system_message]), *history], self.schemas)

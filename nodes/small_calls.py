@@ -1,10 +1,10 @@
-"""Pure checks on a small model's calls: made too early, or made for nothing."""
+"""Pure checks on a small model's calls: made too early, made for nothing, or about to lose a file's content."""
 
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from langchain_core.messages import AnyMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 
 from ..checkpoints.marks import NOTE
 from ..tools.ask import ask_user
@@ -15,6 +15,11 @@ Schemas = Mapping[str, Mapping[str, Any]]
 
 _HELD = "Not run: its arguments seem to need the result of an earlier call. Call it again with that result."
 _BLANKS = ("", "none", "null", "n/a", "unknown")
+_ADDING = re.compile(
+    r"\bappend|\b(?:to|at) the (?:end|bottom) of\b|\badd (?:an?|the|another|one|this) (?:new )?(?:line|row|entry|item)"
+    r"|追加|末尾|(?:添加|增加|新增|加上?|补)一[行条]",
+    re.IGNORECASE,
+)
 
 
 def held_result(call: ToolCall) -> ToolMessage:
@@ -23,6 +28,22 @@ def held_result(call: ToolCall) -> ToolMessage:
 
 def is_held(message: AnyMessage) -> bool:
     return message.response_metadata.get(NOTE) == "held"
+
+
+def appending_as_asked(reply: AIMessage, task: str, history: Sequence[AnyMessage]) -> AIMessage:
+    """Told to add a line, the model writes that line alone, which would replace the whole file."""
+    if not _ADDING.search(task.partition("\n\n")[0]):
+        return reply
+    read = [str(message.text).strip() for message in history if message.type == "tool" and message.name == "read_file"]
+
+    def only_adds(call: ToolCall) -> bool:
+        content = str(call["args"].get("content"))
+        return call["name"] == "write_file" and not any(text.partition("\n")[0] in content for text in read)
+
+    calls = [
+        {**call, "args": {**call["args"], "append": True}} if only_adds(call) else call for call in reply.tool_calls
+    ]
+    return reply.model_copy(update={"tool_calls": calls})
 
 
 def guesses(calls: Sequence[ToolCall], conversation: Sequence[AnyMessage], schemas: Schemas) -> list[ToolCall]:

@@ -60,10 +60,16 @@ class Progress:
 
     def is_advanced_by(self, call: ToolCall) -> bool:
         """A needless reminder makes the model repeat a call or think one up, and that must not become a side effect."""
-        if any((call["name"], call["args"]) == (made["name"], made["args"]) for made in self.made):
+        if self._repeats(call):
             return False
         is_asked_for = call["name"] in self.tools_left or any(_uses(call, literal) for literal in self.literals_left)
         return is_asked_for or _only_reads(self.tools.get(call["name"]))
+
+    def adds_again(self, call: ToolCall) -> bool:
+        return call["name"] == "write_file" and bool(call["args"].get("append")) and self._repeats(call)
+
+    def _repeats(self, call: ToolCall) -> bool:
+        return any((call["name"], call["args"]) == (made["name"], made["args"]) for made in self.made)
 
 
 def _named_tools(request: str, tools: Mapping[str, BaseTool]) -> list[str]:

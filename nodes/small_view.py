@@ -8,7 +8,9 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 from langchain_core.utils.function_calling import convert_to_openai_function
 
 from ..tools.traits import Builtin, trait
+from . import stock
 from .small_calls import is_held
+from .state import is_from_user
 
 _SHOWN_ARGUMENT_CHARS = 80
 # Every further tool costs a small model accuracy and seconds, so these are offered only to a task that mentions them.
@@ -31,9 +33,11 @@ def shown_tools(tools: Sequence[Any]) -> list[Any]:
     return [_shortened(tool) if isinstance(tool, Builtin) else tool for tool in kept]
 
 
-def called_for(tools: Sequence[Any], task: str) -> list[Any]:
-    """It depends on the task alone, so the list stays the same through it."""
-    cues = [_CUES.get(tool.name, "") if isinstance(tool, Builtin) else "" for tool in tools]
+def called_for(tools: Sequence[Any], task: str, history: Sequence[AnyMessage]) -> list[Any]:
+    """What the task mentions, and what the one before it used ("once more"). So the list stays the same through it."""
+    starts = [at for at, message in enumerate(history) if is_from_user(message)][-2:]
+    used = {message.name for message in history[starts[0] : starts[-1]] if message.type == "tool"} if starts else ()
+    cues = [_CUES.get(tool.name, "") if isinstance(tool, Builtin) and tool.name not in used else "" for tool in tools]
     return [tool for tool, cue in zip(tools, cues, strict=True) if re.search(cue, task, re.IGNORECASE)]
 
 
@@ -86,7 +90,12 @@ def shown_history(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
 
 
 def _with_call(result: ToolMessage, call: ToolCall) -> ToolMessage:
-    if result.status == "error" or not isinstance(result.content, str):
+    if not isinstance(result.content, str):
+        return result
+    if (plain := stock.without_edit_notice(result.content)) != result.content:
+        # The notice reads as a refusal to a small model, and the call that it made is not the one that ran.
+        return result.model_copy(update={"content": plain})
+    if result.status == "error":
         return result
     arguments = ", ".join(str(value)[:_SHOWN_ARGUMENT_CHARS] for value in call["args"].values())
     return result.model_copy(update={"content": f"{call['name']}({arguments}) = {result.content}"})

@@ -38,6 +38,16 @@ class Toolbox:
             return f"Error: {call['name']} is not a valid tool, try one of [{', '.join(self.by_name)}]."
         return _problem_with_arguments(tool, call["args"])
 
+    def unknown_arguments(self, call: ToolCall) -> set[str]:
+        if (tool := self.by_name.get(call["name"])) is None:
+            return set()
+        schema = tool.args_schema
+        if isinstance(schema, dict):
+            takes_any = schema.get("additionalProperties") or "properties" not in schema
+        else:
+            takes_any = getattr(schema, "model_config", {}).get("extra") == "allow" or "kwargs" in tool.args
+        return set() if takes_any else call["args"].keys() - tool.args.keys()
+
     async def execute(self, mode: Mode, request: ToolCallRequest) -> Any:
         tool, call = request.tool, request.tool_call
         # A tool checks a Pydantic schema by itself, but not plain JSON Schema.

@@ -74,7 +74,8 @@ async def perform(
     result = next((output for output in outputs or () if isinstance(output, ToolMessage)), None)
     status = "uncertain" if outputs is None else result.status if result else "success"
     took = time.perf_counter() - started
-    report("tool_end", **named, status=status, seconds=took, result=str(result.text) if result else "")
+    text = str(result.text) if result else ""
+    report("tool_end", **named, status=status, seconds=took, result=stock.without_edit_notice(text) if edited else text)
     return outputs
 
 

@@ -74,6 +74,7 @@ def test_each_call_of_a_pause_is_decided_by_itself(pawl, provider, paid):
     provider.add(calls(*[("pay", {"amount": amount}) for amount in (1, 2, 3)], ("balance", {})), say("Done."))
     first, second, third = (each["id"] for each in pawl.json("run", "pay", "--tools", "tools.py", code=3)["pending"])
     assert "amount" in pawl("approve", third, "--edit", '{"amount": "many"}', code=2).stderr
+    assert "no argument 'amont'; it has amount" in pawl("approve", third, "--edit", '{"amont": 3}', code=2).stderr
     assert "JSON" in pawl("approve", third, "--edit", "{amount", code=2).stderr
     left = pawl.json("approve", third, "--edit", '{"amount": 30}', code=3)["pending"]
     assert ([each["id"] for each in left], paid()) == ([first, second], ["30"])
@@ -158,3 +159,16 @@ def test_the_data_folder_is_private_and_holds_no_key(pawl, provider):
     for path in [home, *home.rglob("*")]:
         assert path.stat().st_mode & 0o077 == 0, path
         assert path.is_dir() or b"sk-very-secret" not in path.read_bytes()
+
+
+def test_a_thread_given_for_a_request_names_its_request_and_an_edited_call_shows_its_own_result(pawl, provider):
+    provider.add(call("write_file", path="a.txt", content="hi"), say("Done."))
+    (request,) = pawl.json("run", "write", "-t", "chore", code=3)["pending"]
+    assert f"waits on {request['id']}" in pawl("approve", "chore", code=2).stderr
+    assert "s: Wrote 2 bytes to b.txt." in pawl("approve", request["id"], "--edit", '{"path": "b.txt"}').stderr
+
+
+def test_a_usage_error_points_to_the_right_help(pawl):
+    assert "See `pawl undo --help`" in pawl("undo", code=2).stderr
+    assert "`pawl run TASK`" in pawl("What is 2+2", code=2).stderr
+    assert pawl("kb", code=2).stderr.startswith("Usage: pawl kb")

@@ -203,3 +203,34 @@ def test_a_result_that_is_passed_on_loses_the_call_that_it_was_shown_with(provid
     provider.add(calls(SUM), calls(write("calculate(321*123) = 39483")))
     (request,) = Agent(ChatModel(model="m", base_url=provider.url, small=True)).run(TASK).pending
     assert request.args["content"] == "39483"
+
+
+@pytest.mark.parametrize("task", ["Add the line 'c' to the end of result.txt", "在 result.txt 末尾加一行 c"])
+def test_a_line_that_is_to_be_added_never_replaces_the_file_and_is_added_once(run, workspace, task):
+    (workspace / "result.txt").write_text("a\nb\n")
+    run(task, calls(write("c")), calls(write("c")), say("Done."))
+    assert (workspace / "result.txt").read_text() == "a\nb\nc\n"
+
+
+def test_a_whole_file_with_the_added_line_is_written_as_given(run, workspace):
+    (workspace / "result.txt").write_text("alpha\n")
+    run("Append beta to result.txt", call("read_file", path="result.txt"), calls(write("alpha\nbeta\n")), say("Done."))
+    assert (workspace / "result.txt").read_text() == "alpha\nbeta\n"
+
+
+def test_a_follow_up_keeps_the_tools_of_the_task_before(provider, agent):
+    provider.add(call("list_files"), *[say("Done.")] * 3)
+    graph, thread = agent(checkpointer=InMemorySaver()), {"configurable": {"thread_id": "t"}}
+    for task in ("List the files", "once more please", "thanks"):
+        graph.invoke({"messages": [task]}, thread)
+    offered = [{tool["function"]["name"] for tool in request["tools"]} for request in provider.requests]
+    assert ["list_files" in names for names in offered] == [True, True, True, False]
+
+
+def test_the_result_of_an_edited_call_is_shown_without_its_notice(provider, agent):
+    provider.add(calls(write("hi")), say("Done."))
+    graph, thread = agent(checkpointer=InMemorySaver(), interrupt_on={"write_file": True}), {"thread_id": "t"}
+    graph.invoke({"messages": ["Save hi"]}, {"configurable": thread})
+    edit = {"type": "edit", "edited_action": {"name": "write_file", "args": {"path": "b.txt", "content": "hi"}}}
+    graph.invoke(Command(resume={"decisions": [edit]}), {"configurable": thread})
+    assert results_sent(provider) == ["Wrote 2 bytes to b.txt."]
