@@ -9,7 +9,7 @@ from langgraph.runtime import Runtime
 from ..checkpoints.ledger import ledger_for
 from ..common.modes import ASYNC, BLOCKING, finish
 from ..nodes.setup import Setup, Step
-from ..nodes.state import State
+from ..nodes.state import State, last_turn
 from ..nodes.stock import RUNTIME, RunnableCallable
 
 
@@ -28,7 +28,8 @@ def router(body: Callable[[Setup, State, Runtime[Any] | None], Any], setup: Setu
         return body(setup, state, config.get("configurable", {}).get(RUNTIME))
 
     async def awaited(state: Any, config: RunnableConfig) -> Any:
-        # Only a gate may block: it can look at files.
-        return await ASYNC.offload(blocking, state, config) if setup.gate else blocking(state, config)
+        calls = last_turn(state["messages"]).open_calls if setup.gate else ()
+        may_block = any(call["name"] in setup.toolbox.slow_to_judge for call in calls)
+        return await ASYNC.offload(blocking, state, config) if may_block else blocking(state, config)
 
     return RunnableCallable(blocking, awaited, name=body.__name__, trace=False)

@@ -3,8 +3,9 @@
 from functools import cache
 from typing import Any
 
-from ..common.errors import PawlError, UsageError
+from ..common.errors import UsageError
 from ..common.progress import report
+from .hub import download
 
 # IBM's, under Apache-2.0: trained for retrieval in twelve languages, English and Chinese among them.
 REPO = "ibm-granite/granite-embedding-107m-multilingual"
@@ -79,15 +80,9 @@ def _encoder() -> Any:
 
 
 def _file(name: str) -> str:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import try_to_load_from_cache
 
     if isinstance(kept := try_to_load_from_cache(REPO, name), str):
         return kept
     report("notice", text=f"Downloading {name} of {REPO} from Hugging Face, once.")
-    try:
-        return hf_hub_download(REPO, name)
-    except Exception as error:  # the client's network errors share no base class
-        raise PawlError(
-            f"Cannot download {REPO} ({type(error).__name__}). Check the network and the disk, "
-            "or set HF_ENDPOINT to a mirror."
-        ) from error
+    return download(REPO, name)

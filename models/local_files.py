@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from ..common.errors import PawlError, UsageError
 from ..common.progress import report
+from .hub import download, files_of
 
 _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?<!\.gguf)(?:/(?P<file>\w[\w./+-]*\.gguf))?", re.ASCII)
 _SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
@@ -74,7 +75,7 @@ def _install(repo: str, file: str | None, folder: Path) -> None:
     shutil.rmtree(staging, ignore_errors=True)  # left by a process that was killed
     try:
         report("notice", text=f"Downloading {repo} from Hugging Face, once, into {folder.parent}.")
-        available = _list_files(repo)
+        available = files_of(repo)
         if chosen := _choose_gguf(available, file):
             _download(repo, chosen, staging / "ready")
         elif file:
@@ -111,35 +112,6 @@ def _download_and_convert(repo: str, available: list[str], source: Path, target:
     convert(source, config, target / f"{Path(repo).name}-Q8_0.gguf")
 
 
-def _list_files(repo: str) -> list[str]:
-    from huggingface_hub import model_info
-
-    with _hub_errors(repo):
-        return [file.rfilename for file in model_info(repo, timeout=20).siblings or ()]
-
-
 def _download(repo: str, names: list[str], folder: Path) -> None:
-    from huggingface_hub import hf_hub_download
-
-    with _hub_errors(repo):
-        for name in names:
-            hf_hub_download(repo, name, local_dir=folder)
-
-
-@contextmanager
-def _hub_errors(repo: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # the client's network errors share no base class
-        if isinstance(error, OSError) and error.errno:
-            raise  # the disk's fault, not the network's
-        status = getattr(getattr(error, "response", None), "status_code", None)
-        if status in (401, 403, 404):
-            raise UsageError(
-                f"Hugging Face does not offer {repo} (HTTP {status}). Check the name; a gated model needs HF_TOKEN."
-            ) from error
-        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-        raise PawlError(
-            f"Cannot download {repo}: {cause}. Check the network, set HF_ENDPOINT to a mirror, "
-            "or name a GGUF file that you have with --model."
-        ) from error
+    for name in names:
+        download(repo, name, folder)

@@ -26,6 +26,12 @@ class Toolbox:
         self.offered = [*self.by_name.values(), *(tool for tool in tools if isinstance(tool, dict))]
         self.planners = {name for name, tool in self.by_name.items() if trait(tool, "plan")}
         self.direct = {name for name, tool in self.by_name.items() if tool.return_direct}
+        # Judging a call to one of these reads files: those that it names, or the JSON Schema library's.
+        self.slow_to_judge = {
+            name
+            for name, tool in self.by_name.items()
+            if getattr(tool, "assess", None) or isinstance(tool.args_schema, dict)
+        }
 
     def send(self, call: ToolCall, grant: dict[str, Any] | None = None) -> Send:
         """A task of its own for one call."""
