@@ -7,9 +7,8 @@ import time
 import unicodedata
 from bisect import bisect_left
 from contextlib import suppress
-from dataclasses import dataclass, fields
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from ..common.errors import RefusedAnswer, StorageError, UsageError
@@ -31,8 +30,7 @@ _SEARCHED_WORDS = 16
 _WAITING_FIRST = "status = 'waiting' DESC, "
 
 
-@dataclass(frozen=True)
-class Thread:
+class Thread(NamedTuple):
     id: str
     name: str | None
     title: str
@@ -45,7 +43,7 @@ class Thread:
     updated: float
 
 
-_COLUMNS = ", ".join(field.name for field in fields(Thread))
+_COLUMNS = ", ".join(Thread._fields)
 
 
 class Threads:
@@ -205,10 +203,10 @@ def _short_id(thread_id: str, known: list[str]) -> str:
     if not (_LOOKS_LIKE_ID.fullmatch(thread_id) and thread_id == thread_id.lower()):
         return thread_id
     at = bisect_left(known, thread_id)
-    neighbours = [*known[max(at - 1, 0) : at], *known[at + 1 : at + 2]]
     length = _SHORT_ID_CHARS
-    while length < len(thread_id) and any(other.startswith(thread_id[:length]) for other in neighbours):
-        length += 1
+    for neighbour in (*known[max(at - 1, 0) : at], *known[at + 1 : at + 2]):
+        while length < len(thread_id) and neighbour.startswith(thread_id[:length]):
+            length += 1
     return thread_id[:length]
 
 

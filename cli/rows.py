@@ -3,6 +3,8 @@
 import os
 import shutil
 import sys
+from functools import lru_cache
+from typing import TextIO
 
 import click
 
@@ -50,9 +52,14 @@ def broken(line: str, room: int) -> list[str]:
 
 
 def print_row(*pieces: Piece) -> None:
-    is_coloured = sys.stdout.isatty() and not os.getenv("NO_COLOR") and os.getenv("TERM") != "dumb"
-    row = (_styled(text, style) if is_coloured and style and text.strip() else text for text, style in pieces)
-    print("".join(row).rstrip(" "))
+    is_coloured = _takes_colour(sys.stdout)
+    row = [_styled(text, style) if is_coloured and style and text.strip() else text for text, style in pieces]
+    sys.stdout.write("".join(row).rstrip(" ") + "\n")
+
+
+@lru_cache(1)
+def _takes_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.getenv("NO_COLOR") and os.getenv("TERM") != "dumb"
 
 
 def duration(seconds: float) -> str:

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -43,14 +44,15 @@ def print_threads(stored: Threads, search: str = "", limit: int | None = _LISTED
     found = stored.search(search, limit + 1 if limit else -1)
     if not found:
         return say("No thread has all those words." if search else "No threads yet. Start one with `pawl run TASK`.")
-    listed, now = found[:limit], time.time()
+    # Most cells repeat, and a pipe gets every thread.
+    listed, now, home_of, cell = found[:limit], time.time(), cache(from_home), cache(fitted)
     with stored.database.decoding():
         rows = [
-            (short, _title(each), views.status_of(stored, each), roughly(now - each.updated), from_home(each.workspace))
+            (short, _title(each), views.status_of(stored, each), roughly(now - each.updated), home_of(each.workspace))
             for each, short in zip(listed, stored.short_ids(listed), strict=True)
         ]
     rows.insert(0, ("ID", "TITLE", "STATUS", "AGE", "WORKSPACE"))
-    ids, titles, statuses, ages, folders = (max(map(cells, column)) for column in zip(*rows, strict=True))
+    ids, titles, statuses, ages, folders = (max(map(cells, set(column))) for column in zip(*rows, strict=True))
     ids = min(ids, _LONGEST_ID)
     room = width() - ids - statuses - ages - 6
     folders = min(folders, max(room // 3, room - titles - 2)) if width() >= _FEWEST_CELLS_FOR_WORKSPACES else 0
@@ -59,9 +61,9 @@ def print_threads(stored: Threads, search: str = "", limit: int | None = _LISTED
         pieces = [
             (f"{fitted(short, ids)}  ", "cyan"),
             (f"{fitted(title, titles)}  ", ""),
-            (f"{fitted(status, statuses)}  ", _STATUS_STYLES.get(status, "")),
+            (f"{cell(status, statuses)}  ", _STATUS_STYLES.get(status, "")),
             (f"{age:>{ages}}  ", ""),
-            (fitted(folder, folders, keep_end=True) if folders else "", "dim"),
+            (cell(folder, folders, keep_end=True) if folders else "", "dim"),
         ]
         print_row(*(pieces if number else [("".join(text for text, _ in pieces).rstrip(), "bold")]))
     return say("There are more: see `pawl threads --limit N` or `--search TEXT`.") if found != listed else None
