@@ -22,6 +22,8 @@ class Transcript(list[Any]):
     indexed = -1
     # What a reader has worked out from the first so many messages.
     digest: tuple[int, Any] = (0, None)
+    # While the last reply's results come in call order: its calls' ids, and where the first result belongs.
+    in_order: tuple[Sequence[str], int] = ((), 0)
 
     @classmethod
     def of(cls, messages: Sequence[Any]) -> "Transcript":
@@ -44,10 +46,17 @@ class Transcript(list[Any]):
         return next((at for at in range(earliest, len(self)) if self[at].id == message_id), None)
 
     def put(self, message: Any) -> None:
+        (ids, start), self.in_order = self.in_order, ((), 0)
         if (at := self.position(message.id)) is not None:
             self[at] = message
         else:
-            at = _place_of_result(self, message) if message.type == "tool" else len(self)
+            at = len(self)
+            if message.type == "ai":
+                self.in_order = [call["id"] for call in message.tool_calls], at + 1
+            elif message.type == "tool" and message.tool_call_id in ids[at - start : at - start + 1]:
+                self.in_order = ids, start
+            elif message.type == "tool":
+                at = _place_of_result(self, message)
             self.insert(at, message)
             self.indexed += 1
             self.earliest[message.id] = min(at, self.earliest.get(message.id, at))
