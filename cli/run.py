@@ -11,6 +11,7 @@ import click
 
 from ..common.errors import RefusedAnswer, UsageError
 from ..common.text import NotText, decode
+from ..tools.documents import DOCUMENT_MARKS, document_text
 from .options import EXIT_CODES, chosen_thread, continue_option, run_options, thread_option
 from .progress import has_terminal, say
 from .setup import offer_trust
@@ -96,6 +97,8 @@ def _piped_input() -> str:
     if len(data) > MAX_PIPED_BYTES:
         raise UsageError(f"The piped input is over {MAX_PIPED_BYTES:,} bytes. Save it to a file, and name the file.")
     try:
+        if data.startswith(DOCUMENT_MARKS):
+            return document_text(data)
         return decode(data).replace("\r\n", "\n") if data else ""
     except NotText as error:
         raise UsageError(f"The piped input: {error}") from None

@@ -24,13 +24,17 @@ from . import limits
 from . import window as seen
 from .abandoned import close_abandoned_calls
 from .setup import Setup, Step, wrapped
-from .state import State, add_to_history, error_result, last_turn, note, tally, with_ids
+from .state import State, add_to_history, error_result, is_from_user, last_turn, note, tally, with_ids
 from .structured import Strategy
 
 # A `configurable` key: where this run left the thread's line of checkpoints, if it travelled in time.
 BRANCH = "__pawl_branch"
 
 _MALFORMED = "Error: the arguments were not valid JSON, or were cut off, so nothing ran. Call the tool again."
+_TASK_TOO_LONG = (
+    "The task alone, with the tools, is too long for this model. Save a long text to a file and name the file in a "
+    "new thread, or go on with a model whose window is larger."
+)
 _WRAP_UP = (
     "You must stop now: {why}. Call no more tools. "
     "In the user's language, say briefly what is done and what is still left to do."
@@ -70,10 +74,12 @@ async def call_model(setup: Setup, step: Step, state: State) -> Any:
     )
     try:
         response, more = split_commands(await wrapped(step, setup.around_model, partial(_ask, setup, step))(request))
-    except (ContextOverflow, ContextOverflowError):
-        if not setup.compaction or (is_compacted and window.get("spent")):
-            raise
-        return [Command(update={"messages": added, "detour": "overflow"}), *commands]
+    except (ContextOverflow, ContextOverflowError) as overflow:
+        if setup.compaction and not (is_compacted and window.get("spent")):
+            return [Command(update={"messages": added, "detour": "overflow"}), *commands]
+        if setup.compaction and isinstance(overflow, ContextOverflow) and is_from_user(messages[-1]):
+            raise type(overflow)(_TASK_TOO_LONG) from overflow
+        raise
     commands += more
 
     produced = [entry for message in response.result for entry in _for_storing(message, messages, why_stop)]

@@ -18,6 +18,7 @@ from .state import is_from_user, last_turn
 _LITERAL = re.compile(r"[a-z][\w-]*\.[a-z]{2,}|\d+", re.ASCII)
 # A longer message holds pasted material, most of which no call should use.
 _REQUEST_CHARS = 400
+_STRAY_CALLS = 1
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,11 @@ class Progress:
                 due.remove(call["name"])
         used = {call["name"] for call in made}
         named = [name for name in _named_tools(request, tools) if name not in used]
-        literals = [literal for literal in _LITERAL.findall(request) if not any(_uses(c, literal) for c in made)]
-        return cls(tools, made, [*due, *named], literals)
+        said = _LITERAL.findall(request)
+        literals = [literal for literal in said if not any(_uses(c, literal) for c in made)]
+        # A literal that no call can use must not keep the model going for ever.
+        is_stuck = len(made) > len(set(said) - set(literals)) + _STRAY_CALLS
+        return cls(tools, made, [*due, *named], [] if is_stuck else literals)
 
     @property
     def reminder(self) -> str | None:

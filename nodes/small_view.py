@@ -21,7 +21,8 @@ _CUES = {
     "run_command": r"\b(?:run|execute|command|shell|install)|`|运行|执行|命令|安装",
     "fetch_url": r"https?://|\b(?:web|url|link)|网页|网址|链接",
     "search_web": r"\b(?:search|web|online|internet|news|google)|搜索|搜一下|网上|上网|新闻",
-    "remember": r"\b(?:remember|forget|memori[sz]e)|记住|记下|忘",
+    # Told to forget a fact, it would store the fact again.
+    "remember": r"\b(?:remember|(?:n't|not) forget|memori[sz]e)|记住|记下|[别要]忘",
     "ask_user": r"\bask\b|问我|询问",
     "read_result": r"read_result",
 }

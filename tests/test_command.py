@@ -1,10 +1,12 @@
 """The command, in real processes, against a scripted provider."""
 
+import io
 import os
 import re
 from datetime import date
 from pathlib import Path
 
+import docx
 import pytest
 from command import results_sent
 from scripted import call, calls, error, say
@@ -166,6 +168,15 @@ def test_a_thread_given_for_a_request_names_its_request_and_an_edited_call_shows
     (request,) = pawl.json("run", "write", "-t", "chore", code=3)["pending"]
     assert f"waits on {request['id']}" in pawl("approve", "chore", code=2).stderr
     assert "s: Wrote 2 bytes to b.txt." in pawl("approve", request["id"], "--edit", '{"path": "b.txt"}').stderr
+
+
+def test_a_piped_word_file_is_read(pawl, provider):
+    document, saved = docx.Document(), io.BytesIO()
+    document.add_paragraph("Rent: 900")
+    document.save(saved)
+    provider.add(say("Done."))
+    pawl("run", "Sum up", input=saved.getvalue())
+    assert provider.requests[0]["messages"][-1]["content"] == "Sum up\n\nRent: 900"
 
 
 def test_a_usage_error_points_to_the_right_help(pawl):

@@ -211,3 +211,9 @@ def test_the_budget_extends_only_while_there_is_progress(pawl, provider):
     assert pawl.json("run", "What is it?", "--max-steps", "auto", code=4)["usage"]["model_calls"] == 8
     provider.add(*(call("calculate", expression=f"{number}/0") for number in range(3)), say("Stuck."))
     assert pawl.json("run", "What is it?", "--max-steps", "auto", code=4)["usage"]["model_calls"] == 4
+
+
+def test_a_task_that_is_too_long_by_itself_is_told_to_name_a_file(workspace):
+    with Provider(respond=lambda body: OVERFLOW) as provider, pawl.Agent("scripted", base_url=provider.url) as agent:
+        result = agent.run("Any errors?\n\n" + "INFO served\n" * 9000)
+    assert (result.status, "name the file" in result.error) == ("failed", True)

@@ -234,3 +234,11 @@ def test_the_result_of_an_edited_call_is_shown_without_its_notice(provider, agen
     edit = {"type": "edit", "edited_action": {"name": "write_file", "args": {"path": "b.txt", "content": "hi"}}}
     graph.invoke(Command(resume={"decisions": [edit]}), {"configurable": thread})
     assert results_sent(provider) == ["Wrote 2 bytes to b.txt."]
+
+
+def test_reminders_end_when_calls_use_nothing_that_the_task_names(provider, agent):
+    days = iter(range(100, 200))
+    reminded = lambda body: "Now call" in body["messages"][-1]["content"]  # noqa: E731
+    provider.add(call("get_weather", city="Oslo"))
+    provider.add(*[lambda body: call("get_weather", city=f"{next(days)}") if reminded(body) else say("Done.")] * 2)
+    assert agent().invoke({"messages": ["Look into case 77"]})["messages"][-1].content == "Done."
