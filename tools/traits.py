@@ -4,11 +4,11 @@ import inspect
 from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial, wraps
+from functools import lru_cache, partial, wraps
 from typing import Any, Self, TypeVar
 
 from langchain_core.tools import BaseTool, StructuredTool
-from pydantic import create_model
+from pydantic import BaseModel, create_model
 
 from ..common.errors import UsageError
 from ..common.modes import ASYNC, BLOCKING, finish
@@ -25,6 +25,14 @@ class OutcomeUnknown(Exception):
     """Raised by a tool that cannot tell whether its effect took place. The call then pauses as uncertain."""
 
 
+class _Arguments(BaseModel):
+    @classmethod
+    @lru_cache(64)
+    def model_json_schema(cls, *args: Any, **kwargs: Any) -> dict[str, Any]:  # pyright: ignore[reportIncompatibleVariableOverride]
+        """Asked for each time that tools are bound or measured."""
+        return super().model_json_schema(*args, **kwargs)
+
+
 class Builtin(StructuredTool):
     """A tool that can say what a call would do. `assess` takes the call's arguments and changes nothing."""
 
@@ -39,7 +47,7 @@ class Builtin(StructuredTool):
             for name, each in inspect.signature(function).parameters.items()
             if name != "runtime"
         }
-        schema = create_model(fields["name"], __doc__=fields["description"], **arguments)
+        schema = create_model(fields["name"], __base__=_Arguments, __doc__=fields["description"], **arguments)
         return cls(func=function, coroutine=coroutine, args_schema=schema, **fields)
 
     @property
