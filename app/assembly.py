@@ -13,6 +13,7 @@ from ..checkpoints.saver import SqliteCheckpointer
 from ..graph.compile import compile_graph
 from ..graph.guarded import GuardedGraph
 from ..guards.policy import Policy
+from ..guards.rules import check_names
 from ..models.chat import ChatModel
 from ..models.local import local_model
 from ..nodes.compaction import Compaction, window_of
@@ -35,7 +36,7 @@ from ..tools.web import web_tools
 from .briefing import SYSTEM_PROMPT, Briefing
 from .endpoint import Endpoint, choose_fallback
 from .gate import PolicyGate
-from .home import user_settings_file
+from .home import protected_folders
 from .privacy import Privacy
 from .settings import Settings
 from .user_tools import load_tools
@@ -69,11 +70,13 @@ def assemble(
     knowledge: KnowledgeBase | None,
 ) -> Setup:
     window = settings.context_tokens or window_of(model)
-    protected = (settings.home, user_settings_file(settings.home).parent.resolve())
+    protected = protected_folders(settings.home)
     privacy = Privacy.of(settings)
     # The user's tool replaces a built-in one of the same name.
     toolbox = Toolbox([*_builtin_tools(settings, window, protected, privacy, database, knowledge), *own])
     rules = {"allow": settings.allow, "ask": settings.ask, "forbid": settings.forbid}
+    # A rule that allows nothing does no harm; one that should hold a call back does.
+    check_names([*settings.ask, *settings.forbid], toolbox.by_name)
     guarded = (*protected, *map(Path, settings.tools))
     policy = Policy(
         settings.workspace,

@@ -3,8 +3,10 @@
 import time
 from typing import Any
 
+from ..checkpoints.database import MEMORY, Database
 from ..common.errors import PawlError
 from .endpoint import LOCAL, Endpoint, choose_endpoint
+from .home import protected_folders
 from .settings import FIELDS, SECRETS, Settings
 
 _QUESTION = "Use the calculate tool to work out 47 * 89."
@@ -20,24 +22,48 @@ def settings_in_force(settings: Settings) -> dict[str, dict[str, Any]]:
 
 def examine(settings: Settings) -> dict[str, Any]:
     """Never raises for a fault of the set-up: the report says what it is."""
-    found: dict[str, Any] = {"endpoint": None, "tool_call": None, "error": None}
+    found: dict[str, Any] = {"endpoint": None, "tools": None, "sandbox": None, "tool_call": None, "error": None}
     try:
         endpoint = choose_endpoint(settings) or Endpoint(LOCAL)
         found["endpoint"] = {"model": endpoint.model, "base_url": endpoint.base_url, "key": endpoint.key_source}
-        found["tool_call"] = _try_a_tool_call(settings, endpoint)
+        from .assembly import client_for
+
+        # Without the fallback, which would hide the fault.
+        model = client_for(endpoint, context_tokens=settings.context_tokens)
+        found["tools"], found["sandbox"] = _tools(settings, model), _sandbox(settings)
+        found["tool_call"] = _try_a_tool_call(model, endpoint)
     except PawlError as error:
         found["error"] = str(error)
     return {"ok": not found["error"], **found}
 
 
-def _try_a_tool_call(settings: Settings, endpoint: Endpoint) -> dict[str, Any]:
+def _tools(settings: Settings, model: Any) -> list[str]:
+    from ..tools.mcp import mcp_tools
+    from .assembly import assemble, own_tools
+
+    served = {name: mcp_tools({name: server}, settings.workspace) for name, server in settings.mcp_servers}
+    if silent := [name for name, tools in served.items() if not tools]:
+        raise PawlError(f"The MCP server {silent[0]!r} gives no tools. Fix or remove its entry in .mcp.json.")
+    own = [*(tool for tools in served.values() for tool in tools), *own_tools(settings)]
+    return list(assemble(settings, model, own, Database(MEMORY), None).toolbox.by_name)
+
+
+def _sandbox(settings: Settings) -> str:
+    from ..tools.sandbox import NoSandbox, plan_sandbox
+
+    try:
+        plan_sandbox(settings.workspace, protected_folders(settings.home), ())
+    except NoSandbox as why:
+        return f"each asks and runs unconfined, because {why}"
+    return "sandboxed"
+
+
+def _try_a_tool_call(model: Any, endpoint: Endpoint) -> dict[str, Any]:
     from ..graph.create import create_agent
     from ..tools.calculate import calculate
-    from .assembly import client_for, own_tools
 
-    own_tools(settings)
-    # Without the fallback, which would hide the fault; and as a whole round, since some providers fail only its end.
-    agent = create_agent(client_for(endpoint, context_tokens=settings.context_tokens), [calculate], max_steps=4)
+    # As a whole round, since some providers fail only its end.
+    agent = create_agent(model, [calculate], max_steps=4)
     started = time.perf_counter()
     try:
         messages = agent.invoke({"messages": [("user", _QUESTION)]})["messages"]

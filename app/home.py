@@ -33,6 +33,11 @@ def user_settings_file(home: Path) -> Path:
     return beside_data if beside_data.exists() else user_config_path("pawl") / "pawl.toml"
 
 
+def protected_folders(home: Path) -> tuple[Path, ...]:
+    """Pawl's own, which no tool reaches unasked."""
+    return home, user_settings_file(home).parent.resolve()
+
+
 def stored_threads(home: Path) -> Threads:
     return Threads(Database(home / THREADS_FILE))
 

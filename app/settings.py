@@ -13,7 +13,7 @@ from ..models.presets import PRESETS
 from ..tools.mcp_config import ServerConfig, read_servers
 from .home import user_settings_file
 from .settings_files import read_dotenv, read_text, read_toml
-from .trust import is_trusted
+from .trust import is_trusted, was_trusted
 
 PROVIDER_VARIABLES = {"OPENAI_BASE_URL", *(preset.key_variable for preset in PRESETS.values() if preset.key_variable)}
 
@@ -128,6 +128,7 @@ class Settings:
 
 FIELDS = {setting.name: setting for setting in fields(Settings) if setting.metadata}
 SECRETS = {name for name, setting in FIELDS.items() if setting.metadata["secret"]}
+_RUN_TOGETHER = {f"PAWL_{name.upper().replace('_', '')}" for name in FIELDS if "_" in name}
 # Every layer adds to these, instead of replacing the weaker ones.
 _ADDITIVE = ("tools", "allow", "ask", "forbid", "writable")
 
@@ -145,11 +146,15 @@ def load_settings(home: Path, workspace: Path, options: Mapping[str, Any]) -> Se
         layers.append(_from_variables(variables, str(dotenv), workspace))
     else:
         untrusted.append(dotenv)
+        if was_trusted(home, dotenv):
+            layers.append(_restraints(_from_variables(variables, str(dotenv), workspace)))
     if own_toml.is_file() and own_toml != users_toml:
         if is_trusted(home, own_toml):
             layers.append(_from_toml(own_toml))
         else:
             untrusted.append(own_toml)
+            if was_trusted(home, own_toml):
+                layers.append(_restraints(_from_toml(own_toml)))
     for at, layer in enumerate(layers):
         # Tool files that a workspace names are code, and are trusted one by one.
         if at >= 2 and "tools" in layer.values:
@@ -166,6 +171,12 @@ def load_settings(home: Path, workspace: Path, options: Mapping[str, Any]) -> Se
         values[name] = tuple(dict.fromkeys(item for layer in layers for item in layer.values.get(name, ())))
     servers = {name: server for file in mcp_files for name, server in read_servers(read_text(file), file).items()}
     return Settings(home, workspace, tuple(layers), tuple(untrusted), tuple(servers.items()), **values)
+
+
+def _restraints(layer: Layer) -> Layer:
+    """What still counts of a changed file until it is trusted again: an added comment must not lift a ban."""
+    kept = {name: value for name in ("ask", "forbid", "read_only") if (value := layer.values.get(name))}
+    return Layer(layer.source, kept)
 
 
 def brings_only_keys(variables: Mapping[str, str]) -> bool:
@@ -201,6 +212,8 @@ def _is_ours(variable: str) -> bool:
 
 def _from_variables(variables: Mapping[str, str], source: str, folder: Path) -> Layer:
     raw = {name: variables[f"PAWL_{name.upper()}"] for name in FIELDS if variables.get(f"PAWL_{name.upper()}")}
+    # Run together, as in PAWL_READONLY, a name is refused with a hint.
+    raw |= {name[5:].lower(): value for name, value in variables.items() if name in _RUN_TOGETHER}
     usual = {name: variables[name].strip() for name in PROVIDER_VARIABLES if variables.get(name, "").strip()}
     return Layer(source, parse(raw, source, lambda: folder), usual)
 

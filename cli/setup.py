@@ -42,7 +42,7 @@ def studio(port: int, no_browser: bool, json: bool, **options: Any) -> None:
 @click.command()
 @task_options
 def doctor(json: bool, **options: Any) -> int:
-    """Show the settings in force and where each came from, then try one real tool call."""
+    """Show the settings in force and where each came from, check the tools, then try one real call."""
     from ..app.doctor import examine, settings_in_force
     from ..app.settings import load_settings
 
@@ -71,6 +71,8 @@ def _describe_check(found: dict[str, Any]) -> Iterator[str]:
     if endpoint := found["endpoint"]:
         yield f"Model: {endpoint['model']} at {endpoint['base_url'] or 'the embedded server'}"
         yield f"Key:   {endpoint['key'] or 'none is sent'}"
+    if found["tools"]:
+        yield f"Tools: {', '.join(found['tools'])}\nCommands: {found['sandbox']}"
     call = found["tool_call"]
     yield (
         f"✓ The model called {call['tool']} and got {call['result']} ({call['seconds']:.1f}s)"

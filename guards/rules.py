@@ -4,8 +4,9 @@ A rule that allows is read narrowly, and one that asks or forbids broadly, so th
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
@@ -77,7 +78,8 @@ def parse_rule(text: str) -> Rule:
         return Rule(text, text)
     tool, pattern = match[1], match[2].strip()
     if tool not in _KINDS:
-        raise _malformed(text, f"only {', '.join(_KINDS)} take a pattern, so write {tool} alone")
+        near = (meant := _meant(tool, _KINDS)) and f"{meant}({pattern})"
+        raise _malformed(text, f"only {', '.join(_KINDS)} take a pattern, so write {near or f'{tool} alone'}")
     if not pattern:
         raise _malformed(text, f"its brackets are empty, so fill them or write {tool} alone")
     if tool == "fetch_url" and not HOST_PATTERN.fullmatch(pattern.lower()):
@@ -86,6 +88,20 @@ def parse_rule(text: str) -> Rule:
     if tool == "run_command" and line is None:
         raise _malformed(text, "give plain words and *, with no variable, substitution, redirection or open quote")
     return Rule(text, tool, pattern, line)
+
+
+def check_names(rules: Sequence[str], tools: Collection[str]) -> None:
+    """A rule for a tool that is not there may be for another task. One that nearly names a tool is a slip."""
+    for rule in map(parse_rule, rules):
+        if not (rule.pattern or "*" in rule.tool or rule.tool in tools) and (meant := _meant(rule.tool, tools)):
+            way_out = f"no tool has that name. Write {meant}, or {rule.tool}* if it is for a tool of other tasks"
+            raise _malformed(rule.text, way_out)
+
+
+def _meant(name: str, tools: Collection[str]) -> str | None:
+    name, folded = name.casefold().replace("-", "_"), {tool.casefold(): tool for tool in tools}
+    halves = (tool for tool in folded if name in (tool.partition("_")[0], tool.rpartition("_")[2]))
+    return folded.get(next(iter(get_close_matches(name, folded, 1, cutoff=0.85)), None) or next(halves, ""))
 
 
 def rules_covering(rules: Sequence[Rule], command: str) -> list[Rule]:

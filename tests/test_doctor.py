@@ -62,3 +62,24 @@ def test_the_fallback_answers_and_a_thread_can_change_provider(pawl, provider):
     with Provider(say("From another.")) as other:
         assert pawl("run", "again", "-t", "t", "--base-url", other.url).stdout == "From another.\n"
         assert other.requests[0]["messages"][2] == {"role": "assistant", "content": "From the spare."}
+
+
+def test_doctor_lists_the_tools_and_fails_on_an_mcp_server_that_cannot_start(pawl, provider, workspace):
+    provider.add(call("calculate", expression="47 * 89"), say("4183"))
+    found = pawl.json("doctor")
+    assert ("write_file" in found["tools"], found["sandbox"]) == (True, "sandboxed")
+    (workspace / ".mcp.json").write_text('{"mcpServers": {"notes": {"command": "false"}}}')
+    pawl("trust")
+    assert "'notes' gives no tools" in pawl.json("doctor", code=1)["error"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "meant"),
+    [("run-command(rm *)", "run_command(rm *)"), ("Run-Command", "run_command"), ("write", "write_file")],
+)
+def test_a_ban_that_nearly_names_a_tool_is_refused(pawl, rule, meant):
+    assert f"rite {meant}" in pawl("run", "hi", env={"PAWL_FORBID": rule}, code=2).stderr
+
+
+def test_a_variable_that_is_run_together_is_refused(pawl):
+    assert "Did you mean read_only?" in pawl("run", "hi", env={"PAWL_READONLY": "1"}, code=2).stderr

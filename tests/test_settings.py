@@ -93,3 +93,16 @@ def test_a_key_goes_only_to_its_own_endpoint(home, workspace, monkeypatch, envir
     (workspace / ".env").write_text(dotenv)
     endpoint = choose_endpoint(load_settings(home, workspace, options))
     assert (endpoint and (endpoint.base_url, endpoint.api_key)) == expected
+
+
+def test_a_changed_file_keeps_its_bans_and_loses_its_permissions(home, workspace):
+    def in_force():
+        settings = load_settings(home, workspace, {})
+        return settings.forbid, settings.yes
+
+    (workspace / "pawl.toml").write_text('yes = true\nforbid = ["pay"]')
+    assert in_force() == ((), False)
+    trust_workspace(home, workspace)
+    assert in_force() == (("pay",), True)
+    (workspace / "pawl.toml").write_text('# Mine\nyes = true\nforbid = ["pay"]')
+    assert in_force() == (("pay",), False)

@@ -90,7 +90,9 @@ def _word_text(data: bytes) -> str:
         if any(part.filename == "xl/workbook.xml" for part in parts):
             raise NotText("an Excel workbook, which cannot be read. Save it as CSV.")
         document = docx.Document(io.BytesIO(data))
-        related = (each.target_part for each in document.part.rels.values() if each.reltype.endswith(_MARGINS))
+        related: list[Any] = [
+            each.target_part for each in document.part.rels.values() if each.reltype.endswith(_MARGINS)
+        ]
         margins = dict.fromkeys(line for part in related for line in _word_lines(part.element) if line.strip())
         return "\n".join([*_word_lines(document.element.body), *margins])
     except NotText:

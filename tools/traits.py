@@ -28,7 +28,7 @@ class OutcomeUnknown(Exception):
 class _Arguments(BaseModel):
     @classmethod
     @lru_cache(64)
-    def model_json_schema(cls, *args: Any, **kwargs: Any) -> dict[str, Any]:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def model_json_schema(cls, *args: Any, **kwargs: Any) -> dict[str, Any]:  # pyright: ignore[reportIncompatibleMethodOverride]
         """Asked for each time that tools are bound or measured."""
         return super().model_json_schema(*args, **kwargs)
 
