@@ -27,7 +27,8 @@ def fork_thread(saver: SqliteCheckpointer, source: Thread, at: int | None, name:
         raise UsageError(f"There is a thread {name!r} already. Choose another name.")
 
     turn = last_turn(messages[:at])
-    is_answered = messages[at - 1] is turn.reply and not turn.open_calls
+    # A note, such as that of an undo, may follow the answer.
+    is_answered = not (turn.open_calls or turn.results or turn.superseded) and turn.reply.id is not None
     given = {option: value for option, value in source.options.get("given", {}).items() if option not in _APPROVALS}
     # With their claims, calls that ran in the source ask before they run here, whatever the rules say.
     records = [f"{kind}/{turn.key(call)}/" for call in turn.open_calls for kind in ("claim", "outcome")]

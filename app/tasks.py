@@ -7,6 +7,7 @@ from typing import Any
 from ..checkpoints.locks import hold_thread
 from ..checkpoints.threads import Thread
 from ..common.errors import RefusedAnswer, UsageError
+from ..common.progress import report
 from .settings import SECRETS
 from .trust import fingerprint, is_trusted
 from .workshop import Prepared, Workshop
@@ -26,6 +27,10 @@ class Tasks:
         return self._prepare(thread, self.options)
 
     def begin(self, thread: Thread, prepared: Prepared, task: str) -> None:
+        if thread.workspace and Path(thread.workspace) != self.workspace:
+            report("notice", text=f"This thread works in {thread.workspace}, where it began.")
+        if dropped := [file for file in _given(thread).get("tools", ()) if file not in prepared.settings.tools]:
+            report("notice", text=f"The last task had --tools {', '.join(dropped)}. This one has not.")
         title = " ".join(task[: 4 * _TITLE_CHARS].split())[:_TITLE_CHARS]
         # A kill before the message is stored must not leave the earlier task with this one's `--yes`.
         self._remember(thread, self.options, prepared, title, earlier=[thread.updated, _given(thread)])

@@ -44,6 +44,8 @@ def undo_last_task(saver: SqliteCheckpointer, thread: Thread) -> Undone:
         journal = Journal(saver.database, thread.id)
         if not (files := _last_changed(journal.entries())):
             return Undone(thread.id)
+        if thread.workspace and not os.path.isdir(thread.workspace):
+            raise UsageError(f"Nothing was undone: the workspace {thread.workspace} is gone. Bring the folder back.")
         # The rest were put back by an undo that was cut short, or their change was never made.
         to_restore = [file for file in files if _state(file.path) != file.changes[0].before]
         _refuse_unless_safe(to_restore)

@@ -54,6 +54,11 @@ class Threads:
     def recent(self, limit: int = -1, *, waiting_first: bool = False) -> list[Thread]:
         return self._select(f"ORDER BY {_WAITING_FIRST if waiting_first else ''}updated DESC LIMIT ?", limit)
 
+    def latest(self, workspace: str) -> Thread | None:
+        """Of that workspace; or of any, if it has none."""
+        found = self._select("ORDER BY workspace IS ? DESC, updated DESC LIMIT 1", os.fsencode(workspace))
+        return found[0] if found else None
+
     def search(self, text: str, limit: int = -1) -> list[Thread]:
         """Those with every word of `text` in their name, title or what was said; waiting ones first, then the newest.
 

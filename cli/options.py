@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -20,7 +21,9 @@ json_option = click.option("--json", is_flag=True, help="Print one JSON value.")
 thread_option = click.option(
     "-t", "--thread", metavar="THREAD", help="Continue this thread, or start one of this name."
 )
-continue_option = click.option("-c", "--continue", "latest", is_flag=True, help="Continue the latest thread.")
+continue_option = click.option(
+    "-c", "--continue", "latest", is_flag=True, help="Continue the latest thread, this folder's if it has any."
+)
 _TASK_OPTIONS = [
     click.option("--model", metavar="NAME", help="Such as deepseek:deepseek-flash, local, or a GGUF file."),
     click.option("--base-url", metavar="URL", help="Any OpenAI-compatible endpoint."),
@@ -60,9 +63,9 @@ def chosen_thread(thread: str | None, latest: bool) -> str | None:
         raise UsageError("Give either -t THREAD or -c, not both.")
     from ..app.home import data_folder, stored_threads
 
-    if not (found := stored_threads(data_folder()).recent(1)):
+    if not (found := stored_threads(data_folder()).latest(str(Path.cwd().resolve()))):
         raise UsageError("There is no thread to continue yet. Leave out -c to start one.")
-    return found[0].id
+    return found.id
 
 
 def open_agent(options: dict[str, Any]) -> "Agent":

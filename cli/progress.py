@@ -1,6 +1,7 @@
 """A run's events as plain lines, for pipes and logs: the answer on stdout, everything else on stderr."""
 
 import os
+import re
 import sys
 from typing import TextIO
 
@@ -8,7 +9,8 @@ from ..app.result import Result
 from ..common.progress import Event
 from .text import as_json, call_line, one_line, visible
 
-TOOL_MARKS = {"success": "✓", "error": "✗"}
+_TOOL_MARKS = {"success": "✓", "error": "✗"}
+_COMMAND_FAILED = re.compile(r"(exit code -?[1-9]\d*|timed out[^\n]*)\]\Z")
 STEP_MARKS = {"done": "✓", "failed": "✗", "skipped": "-", "running": "…", "waiting": "?", "pending": " "}
 _OUTPUT_LINES = 10
 
@@ -42,6 +44,12 @@ def silence(stream: TextIO) -> None:
 
 def print_result(result: Result, *, as_event: bool) -> None:
     print(as_json(({"type": "result"} if as_event else {}) | result.as_json()), flush=True)
+
+
+def mark_of(ended: Event) -> str:
+    # To the graph, a command that failed is a call that worked.
+    has_failed = ended["tool"] == "run_command" and _COMMAND_FAILED.search(ended["result"][-100:])
+    return "✗" if has_failed else _TOOL_MARKS.get(ended["status"], "?")
 
 
 def remark(event: Event) -> str | None:
@@ -84,7 +92,7 @@ class Progress:
             case "tool_output":
                 say("\n".join(f"  │ {visible(line)}" for line in event["text"].splitlines()[-_OUTPUT_LINES:]))
             case "tool_end":
-                mark, outcome = TOOL_MARKS.get(event["status"], "?"), one_line(event["result"] or event["status"])
+                mark, outcome = mark_of(event), one_line(event["result"] or event["status"])
                 say(f"{mark} {one_line(event['tool'])} {event['seconds']:.1f}s: {outcome}")
             case "plan":
                 steps = " ".join(f"[{STEP_MARKS[step['status']]}] {step['id']}" for step in event["steps"])

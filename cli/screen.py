@@ -1,6 +1,5 @@
 """A run at a terminal: finished rows scroll up, above a few live ones that are drawn again ten times a second."""
 
-import re
 import time
 from itertools import takewhile
 from typing import TextIO
@@ -10,12 +9,11 @@ from rich.text import Text
 from ..common.progress import Event
 from .draw import beside, console, cut, encoded, paragraph, plain
 from .markdown import MarkdownStream
-from .progress import STEP_MARKS, TOOL_MARKS, remark
+from .progress import STEP_MARKS, mark_of, remark
 from .text import call_line, one_line
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _OUTPUT_ROWS, _OUTPUT_CHARS = 6, 4000
-_FAILED = re.compile(r"exit code -?[1-9]\d*\]\Z")
 _COLOURS = {"✓": "green", "✗": "red", "?": "yellow", "…": "cyan"}
 
 
@@ -160,10 +158,8 @@ def _call(event: Event) -> Text:
 
 
 def _outcome(event: Event) -> list[Text]:
-    mark, took = TOOL_MARKS.get(event["status"], "?"), f" {event['seconds']:.1f}s"
+    mark, took = mark_of(event), f" {event['seconds']:.1f}s"
     is_command = event["tool"] == "run_command" and event["result"]
-    # To the graph, a command that failed is a call that worked.
-    mark = "✗" if is_command and _FAILED.search(event["result"][-100:]) else mark
     line = Text.assemble((mark, _COLOURS[mark]), " ", cut(_call(event), len(took) + 2), (took, "dim"))
     if is_command:
         return [line, *_tail(event["result"][-_OUTPUT_CHARS:])]

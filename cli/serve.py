@@ -9,7 +9,8 @@ import click
 
 from ..common.errors import UsageError
 from .options import open_agent, task_options
-from .text import as_json
+from .progress import has_screen, say
+from .text import as_json, visible
 
 
 @click.command()
@@ -32,4 +33,10 @@ def serve(port: int, host: str, allow_origin: tuple[str, ...], max_runs: int, js
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         link = f"{url}/#token={quote(token, safe='')}"
         line = as_json({"url": url, "link": link}) if json else link
-        Server(agent, token, origins, max_runs, lambda: print(line, flush=True)).run([listener])
+
+        def announce() -> None:
+            print(line, flush=True)
+            if has_screen():
+                say(visible(f"Open that link. New threads work in {agent.workspace}. Ctrl-C stops."), "dim")
+
+        Server(agent, token, origins, max_runs, announce).run([listener])

@@ -87,6 +87,8 @@ def show(thread: str, json: bool) -> None:
         _print_under("", "", visible(f"Thread {found.id} ({whole['status']}) in {from_home(found.workspace)}"), "dim")
         for step in whole["steps"]:
             _print_step(step)
+    if whole["status"] in ("interrupted", "failed"):
+        print(f"\nUnfinished; a call with no result may have run. `pawl resume {found.id}` asks before it repeats one.")
     for request in map(Request.from_record, whole["pending"]):
         print("", requests.describe(request), requests.commands_for(request), sep="\n")
     return None

@@ -14,6 +14,7 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
 from ..common.errors import UsageError
+from ..models.local import local_model
 from ..models.presets import split_model
 from ..nodes import stock
 from ..nodes.compaction import Compaction, Strategy, window_of
@@ -119,6 +120,8 @@ def _chat_model(name: str) -> BaseChatModel:
     """What LangChain makes of the name, except that a provider it has no package for may be one of our presets."""
     from ..models.chat import ChatModel
 
+    if name.partition(":")[0] == "local":
+        return local_model(name.partition(":")[2] or None)
     preset, _ = split_model(name)
     try:
         return ChatModel(model=name) if name.startswith("openai:") else init_chat_model(name)

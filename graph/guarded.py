@@ -187,4 +187,6 @@ def _explaining_bad_answers() -> Iterator[None]:
             f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ").removeprefix("Value error, ")
             for fault in error.errors()
         )
+        if any(not fault["loc"] and fault["type"] != "value_error" for fault in error.errors()):
+            faults += ', such as {"decisions": [{"type": "approve"}]}'
         raise RefusedAnswer(f"The answer was refused, and the request is still pending: {faults}.") from None

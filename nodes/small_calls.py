@@ -1,7 +1,7 @@
-"""Pure checks on a small model's calls: made too early, made for nothing, or about to lose a file's content."""
+"""Pure checks on a small model's calls: made too early, made for nothing, or without an option that was asked for."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
@@ -15,6 +15,7 @@ Schemas = Mapping[str, Mapping[str, Any]]
 
 _HELD = "Not run: its arguments seem to need the result of an earlier call. Call it again with that result."
 _BLANKS = ("", "none", "null", "n/a", "unknown")
+_BACKGROUND = re.compile(r"\bin the background\b|在?后台(?:运行|执行|启动)", re.IGNORECASE)
 _ADDING = re.compile(
     r"\bappend|\b(?:to|at) the (?:end|bottom) of\b|\badd (?:an?|the|another|one|this) (?:new )?(?:line|row|entry|item)"
     r"|追加|末尾|(?:添加|增加|新增|加上?|补)一[行条]",
@@ -30,18 +31,20 @@ def is_held(message: AnyMessage) -> bool:
     return message.response_metadata.get(NOTE) == "held"
 
 
-def appending_as_asked(reply: AIMessage, task: str, history: Sequence[AnyMessage]) -> AIMessage:
-    """Told to add a line, the model writes that line alone, which would replace the whole file."""
-    if not _ADDING.search(task.partition("\n\n")[0]):
-        return reply
+def with_options_asked_for(reply: AIMessage, task: str, history: Sequence[AnyMessage], builtins: Set[str]) -> AIMessage:
+    """Options that the model is not shown. Told to add a line, it writes that line alone over the whole file."""
+    request = task.partition("\n\n")[0]
     read = [str(message.text).strip() for message in history if message.type == "tool" and message.name == "read_file"]
 
-    def only_adds(call: ToolCall) -> bool:
-        content = str(call["args"].get("content"))
-        return call["name"] == "write_file" and not any(text.partition("\n")[0] in content for text in read)
+    def options(call: ToolCall) -> dict[str, bool]:
+        if call["name"] == "write_file" and _ADDING.search(request):
+            is_whole = any(text.partition("\n")[0] in str(call["args"].get("content")) for text in read)
+            return {} if is_whole else {"append": True}
+        return {"background": True} if call["name"] == "run_command" and _BACKGROUND.search(request) else {}
 
     calls = [
-        {**call, "args": {**call["args"], "append": True}} if only_adds(call) else call for call in reply.tool_calls
+        {**call, "args": call["args"] | options(call)} if call["name"] in builtins else call
+        for call in reply.tool_calls
     ]
     return reply.model_copy(update={"tool_calls": calls})
 

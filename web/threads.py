@@ -163,7 +163,7 @@ def _matching(runner: Runner, wanted: ThreadSearch) -> Iterator[dict[str, Any]]:
 
 def _row(runner: Runner, thread: Thread) -> dict[str, Any]:
     summary = views.summary(runner.threads, thread)
-    own = {"graph_id": GRAPH_ID, "assistant_id": ASSISTANT_ID, "title": thread.title}
+    own = {"graph_id": GRAPH_ID, "assistant_id": ASSISTANT_ID, "title": thread.title, "workspace": thread.workspace}
     return {
         "thread_id": thread.id,
         "created_at": summary["created"],

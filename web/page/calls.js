@@ -5,6 +5,7 @@ import { duration, words } from "./words.js";
 
 const GIST_CHARS = 160;
 const LIVE_OUTPUT_CHARS = 4000;
+const COMMAND_FAILED = /(exit code -?[1-9]\d*|timed out.*)\]$/;
 
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 
@@ -62,7 +63,8 @@ export class Call {
   /** `outcome` is success, error or uncertain. */
   finish(outcome, result, seconds) {
     const failure = result.startsWith("User rejected") ? "rejected" : "failed";
-    this.setStatus({ success: "done", error: failure }[outcome] ?? "uncertain", seconds);
+    const success = this.tool === "run_command" && COMMAND_FAILED.test(result.slice(-100)) ? "failed" : "done";
+    this.setStatus({ success, error: failure }[outcome] ?? "uncertain", seconds);
     if (this.#output.textContent === result) return;
     this.#output.textContent = result;
     // The person's own answer is part of the conversation.
@@ -73,8 +75,8 @@ export class Call {
   /** For a call that no run is working on. */
   rest(status) {
     if (!["pending", "running", "waiting"].includes(this.status)) return;
-    this.setStatus(status);
-    for (const step of this.#steps.values()) if (step.status === "running") step.setStatus("pending");
+    this.setStatus(this.status === "running" && status === "pending" ? "uncertain" : status);
+    for (const step of this.#steps.values()) if (step.status === "running") step.setStatus("uncertain");
   }
 
   /** A plan's result has an entry for each step, in order: `[id] tool: status: result`. */

@@ -63,6 +63,8 @@ async function syncOnce() {
 function drawHeader() {
   const title = conversation.id ? list.rowOf(conversation.id)?.title : words.newThread;
   byId("title").textContent = title ?? "";
+  const workspace = list.rowOf(conversation.id)?.workspace ?? "";
+  Object.assign(byId("workspace"), { textContent: workspace.split(/[\\/]/).at(-1), title: workspace });
   document.title = (list.waiting ? `(${list.waiting}) ` : "") + [conversation.id && title, "Pawl"].filter(Boolean).join(" · ");
   byId("menu").classList.toggle("has-waiting", list.waiting > 0);
   byId("show-trace").hidden = !conversation.id || !hasAdditions;

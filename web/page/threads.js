@@ -10,7 +10,8 @@ const TYPING_PAUSE_MS = 150;
 const STATUSES = { interrupted: "waiting", busy: "running", error: "failed" };
 
 function asRow({ thread_id, metadata, status, updated_at }) {
-  return { thread_id, title: metadata?.title ?? metadata?.thread_name, status: STATUSES[status], updated: updated_at };
+  const [title, workspace] = [metadata?.title ?? metadata?.thread_name, metadata?.workspace];
+  return { thread_id, title, workspace, status: STATUSES[status], updated: updated_at };
 }
 
 function when(moment) {

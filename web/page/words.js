@@ -34,7 +34,7 @@ const WORDS = {
   retrying: ["Trying the model again:", "正在重试模型："],
   compacted: ["Earlier turns were shortened to fit the model's context.", "为适应模型的上下文，较早的内容已被压缩。"],
   offline: ["The server cannot be reached. Trying again…", "连不上服务器，正在重试…"],
-  pending: ["Not run yet", "尚未运行"],
+  pending: ["No result yet", "尚无结果"],
   running: ["Running", "运行中"],
   waiting: ["Waiting", "待处理"],
   done: ["Done", "完成"],
