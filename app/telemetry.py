@@ -137,7 +137,7 @@ def _tracer(exporters: str) -> "Tracer | None":
             provider.add_span_processor(BatchSpanProcessor(_exporter(name.strip())))
         return provider.get_tracer("pawl")
     except Exception as error:
-        advice = " Install pawl-agent[otel]." if isinstance(error, ImportError) else ""
+        advice = ' Run `pip install ".[otel]"` in the clone.' if isinstance(error, ImportError) else ""
         report("notice", text=f"Not sending traces to OpenTelemetry: {error}.{advice}")
         return None
 
@@ -151,4 +151,4 @@ def _exporter(name: str) -> Any:
         options = {} if _otlp_setting("TIMEOUT") else {"timeout": _EXPORT_SECONDS}
     for entry in entry_points(group="opentelemetry_traces_exporter", name=name):
         return entry.load()(**options)
-    raise LookupError(f"the exporter {name} is not installed (pawl-agent[otel] has the one for OTLP over HTTP)")
+    raise LookupError(f"the exporter {name} is not installed (the extra `otel` has the one for OTLP over HTTP)")

@@ -52,6 +52,12 @@ def mark_of(ended: Event) -> str:
     return "✗" if has_failed else _TOOL_MARKS.get(ended["status"], "?")
 
 
+def gist_of(ended: Event) -> str:
+    """The result's start is all that shows, and it would pass for the whole."""
+    is_one_page = "\n[More follows: " in ended["result"][-200:]
+    return ("(in part) " if is_one_page else "") + (ended["result"] or ended["status"])
+
+
 def remark(event: Event) -> str | None:
     """The sentence for an event that needs no more than one."""
     match event["type"]:
@@ -92,7 +98,7 @@ class Progress:
             case "tool_output":
                 say("\n".join(f"  │ {visible(line)}" for line in event["text"].splitlines()[-_OUTPUT_LINES:]))
             case "tool_end":
-                mark, outcome = mark_of(event), one_line(event["result"] or event["status"])
+                mark, outcome = mark_of(event), one_line(gist_of(event))
                 say(f"{mark} {one_line(event['tool'])} {event['seconds']:.1f}s: {outcome}")
             case "plan":
                 steps = " ".join(f"[{STEP_MARKS[step['status']]}] {step['id']}" for step in event["steps"])

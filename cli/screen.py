@@ -9,7 +9,7 @@ from rich.text import Text
 from ..common.progress import Event
 from .draw import beside, console, cut, encoded, paragraph, plain
 from .markdown import MarkdownStream
-from .progress import STEP_MARKS, mark_of, remark
+from .progress import STEP_MARKS, gist_of, mark_of, remark
 from .text import call_line, one_line
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -163,7 +163,7 @@ def _outcome(event: Event) -> list[Text]:
     line = Text.assemble((mark, _COLOURS[mark]), " ", cut(_call(event), len(took) + 2), (took, "dim"))
     if is_command:
         return [line, *_tail(event["result"][-_OUTPUT_CHARS:])]
-    result = Text(one_line(event["result"] or event["status"], 3 * console().width), "dim")
+    result = Text(one_line(gist_of(event), 3 * console().width), "dim")
     if line.cell_len + result.cell_len + 3 <= console().width:
         return [Text.assemble(line, (" → ", "dim"), result)]
     return [line, *(beside(Text("  "), result) if mark != "✓" else [cut(Text.assemble("  ", result))])]

@@ -38,7 +38,7 @@ def _encoder() -> Any:
         tokenizer.Load(_file("sentencepiece.bpe.model"))
         file = safe_open(_file("model.safetensors"), "numpy")
     except ImportError as error:
-        raise UsageError("The local embedding model needs an extra: pip install 'pawl-agent[embeddings]'.") from error
+        raise UsageError('The local embedding model needs `pip install ".[embeddings]"`, run in the clone.') from error
     # Nine tenths of the file is the table of words, which stays on disk.
     words = file.get_slice(_WORDS)
     weights = {name: file.get_tensor(name).astype(np.float32) for name in set(file.keys()) - {_WORDS}}

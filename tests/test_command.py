@@ -197,3 +197,10 @@ def test_the_latest_thread_is_this_folders_and_another_folder_is_named(pawl, pro
 def test_a_failed_command_is_marked_as_failed(pawl, provider):
     provider.add(call("run_command", command="exit 3"), call("run_command", command="sleep 9", timeout=0.1), say("No."))
     assert pawl("run", "try", "--yes").stderr.count("✗ run_command") == 2
+
+
+def test_a_typed_mention_names_its_file_and_one_page_is_marked_as_a_part(pawl, provider, workspace):
+    (workspace / "long.txt").write_text("line\n" * 20_000)
+    provider.add(call("read_file", path="long.txt"), say("Lines."))
+    assert "(in part) line" in pawl(input="Read @long.txt, and tell @ann.\n").stderr
+    assert provider.requests[0]["messages"][-1]["content"] == "Read long.txt, and tell @ann."

@@ -13,7 +13,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
+import pawl
 from pawl.common.errors import PawlError, UsageError
+from pawl.models import local_server
 from pawl.models.local import local_model
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses signals and resource limits")
@@ -271,3 +273,13 @@ def test_a_chat_goes_on_after_ctrl_c_and_past_any_proxy(hub):
         parent.stdout.readline()
         os.killpg(parent.pid, signal.SIGINT)
         assert (parent.stdout.read(), parent.stderr.read()) == ("True\n", "")
+
+
+@pytest.mark.real_model
+def test_an_agent_starts_a_dead_server_again(workspace):
+    with pawl.Agent("local") as agent:
+        address = agent.tasks.prepare_new(None).setup.model.openai_api_base
+        (server,) = [each for each in local_server._servers.values() if address.startswith(each.address)]
+        server.process.kill()
+        server.process.wait()
+        assert "4183" in agent.run("What is 47 * 89?").answer.replace(",", "")

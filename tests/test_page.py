@@ -243,6 +243,19 @@ def test_a_run_is_stopped_and_resumed(site, visit, held):
     ends_with(page, "Finished.")
 
 
+def test_a_command_that_is_stopped_or_fails_says_so(site, visit):
+    site.provider.add(call("run_command", command="exit 3"), call("run_command", command="echo begun; sleep 60"))
+    page = visit()
+    send(page, "Run them")
+    press(page, "Approve")
+    expect(page.locator(".call .state")).to_contain_text(["Failed", "Waiting"])
+    expect(page.locator("#workspace")).to_have_text(site.folder.name)
+    press(page, "Approve")
+    expect(page.locator(".call .output").last).to_contain_text("begun")
+    press(page, "Stop")
+    expect(page.locator(".call .state").last).to_have_text("Outcome unknown")
+
+
 def test_a_failure_and_the_step_limit_can_be_resumed(site, visit):
     sums = [call("calculate", expression=f"{number} + 1") for number in range(MAX_STEPS)]
     site.provider.add(error(400, "The model is sulking."), *sums, say("Halfway."), say("All done."))
