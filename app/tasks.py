@@ -31,6 +31,8 @@ class Tasks:
             report("notice", text=f"This thread works in {thread.workspace}, where it began.")
         if dropped := [file for file in _given(thread).get("tools", ()) if file not in prepared.settings.tools]:
             report("notice", text=f"The last task had --tools {', '.join(dropped)}. This one has not.")
+        if declined := ", ".join(request["tool"] for request in self.threads.pending(thread)):
+            report("notice", text=f"The new message declines what was waiting: {declined}.")
         title = " ".join(task[: 4 * _TITLE_CHARS].split())[:_TITLE_CHARS]
         # A kill before the message is stored must not leave the earlier task with this one's `--yes`.
         self._remember(thread, self.options, prepared, title, earlier=[thread.updated, _given(thread)])

@@ -15,6 +15,7 @@ Schemas = Mapping[str, Mapping[str, Any]]
 
 _HELD = "Not run: its arguments seem to need the result of an earlier call. Call it again with that result."
 _BLANKS = ("", "none", "null", "n/a", "unknown")
+_PLACEHOLDER = re.compile(r"\$[A-Za-z_]\w*|\$?\{+\w+\}+|<[\w ]+>")
 _BACKGROUND = re.compile(r"\bin the background\b|在?后台(?:运行|执行|启动)", re.IGNORECASE)
 _ADDING = re.compile(
     r"\bappend|\b(?:to|at) the (?:end|bottom) of\b|\badd (?:an?|the|another|one|this) (?:new )?(?:line|row|entry|item)"
@@ -50,15 +51,18 @@ def with_options_asked_for(reply: AIMessage, task: str, history: Sequence[AnyMes
 
 
 def guesses(calls: Sequence[ToolCall], conversation: Sequence[AnyMessage], schemas: Schemas) -> list[ToolCall]:
-    """The calls whose arguments stand in for the result of an earlier call, to another tool, in the same reply."""
+    """The calls that seem to need an earlier one of the same reply: for its result or, among commands, its effect."""
     if len(calls) < 2:
         return []
     said = " ".join(message.text for message in conversation if not is_held(message))
     return [
         call
         for at, call in enumerate(calls)
-        if (earlier := [other for other in calls[:at] if other["name"] != call["name"]])
-        and (_invents(call, said, schemas) or any(_restates(call, other, schemas) for other in earlier))
+        if (call["name"] == "run_command" and any(other["name"] == "run_command" for other in calls[:at]))
+        or (
+            (earlier := [other for other in calls[:at] if other["name"] != call["name"]])
+            and (_invents(call, said, schemas) or any(_restates(call, other, schemas) for other in earlier))
+        )
     ]
 
 
@@ -67,7 +71,9 @@ def _invents(call: ToolCall, said: str, schemas: Schemas) -> bool:
     # 北京 may become Beijing.
     may_translate = not said.isascii()
     return any(
-        not value or not (known.issuperset(words(value)) or (may_translate and _is_name(value)))
+        not value
+        or _PLACEHOLDER.fullmatch(value)
+        or not (known.issuperset(words(value)) or (may_translate and _is_name(value)))
         for value in _required(call, schemas).values()
     )
 
