@@ -15,12 +15,7 @@ from .state import is_from_user
 _SHOWN_ARGUMENT_CHARS = 80
 # Every further tool costs a small model accuracy and seconds, so these are offered only to a task that mentions them.
 _FILES = r"\b(?:files|folders?|director|list|find|search|grep|which file)|文件夹|目录|列出|查找|搜索|哪[些个]文件"
-_WEATHER = (
-    r"\b(?:weather|forecast|temperature|degrees|rain|snow|sunn|cloud|wind|storm|humid|umbrella|jacket|coat|hot|warm"
-    r"|cold|cool|chill|freez|high\b|low\b)|°|℃|天气|[气高低]温|温[度差]|[几少]度|[雨雪晴伞冷热暖凉风]|穿什么"
-)
 _CUES = {
-    "get_weather": _WEATHER,
     "list_files": _FILES,
     "search_files": _FILES,
     "run_command": r"\b(?:run|execute|command|shell|install)|`|运行|执行|命令|安装",

@@ -195,7 +195,7 @@ def test_the_product_offers_further_tools_only_to_a_task_that_mentions_them(prov
     agent.run("What is 2 + 2?")
     agent.run("请记住我喜欢茶")
     first, second = ({tool["function"]["name"] for tool in request["tools"]} for request in provider.requests)
-    assert first == {"calculate", "read_file", "write_file", "edit_file"}
+    assert first == {"calculate", "get_weather", "read_file", "write_file", "edit_file"}
     assert second - first == {"remember"}
 
 
@@ -250,10 +250,9 @@ def test_a_placeholder_waits_for_the_result_that_it_stands_for(run, workspace):
     assert (workspace / "result.txt").read_text() == "rain"
 
 
-def test_commands_run_in_order_and_the_weather_is_left_out_of_small_talk(provider, workspace):
+def test_commands_run_in_order(provider, workspace):
     first, second = (("run_command", {"command": each}) for each in ("sleep 0.3; echo a >> log", "echo b >> log"))
     provider.add(calls(first, second), calls(second), say("Done."))
     with Agent(ChatModel(model="scripted", base_url=provider.url, small=True), yes=True) as agent:
         agent.run("Run these two commands")
     assert (workspace / "log").read_text() == "a\nb\n"
-    assert "get_weather" not in str(provider.requests[0]["tools"])
