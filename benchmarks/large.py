@@ -151,12 +151,16 @@ def measure(job: Callable[[], None] | list[str], expected: str) -> str:
     return f"{used.ru_utime + used.ru_stime:.2f} s, {used.ru_maxrss / 1024:.0f} MB"
 
 
+def settle_in(folder: str, provider: Provider) -> None:
+    os.mkdir(f"{folder}/work")
+    os.chdir(f"{folder}/work")
+    os.environ.update(PAWL_HOME=f"{folder}/home", XDG_CONFIG_HOME=folder)
+    os.environ.update(PAWL_MODEL="scripted", PAWL_BASE_URL=provider.url)
+
+
 def play(scene: Callable[[int], Jobs], tenths: int) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as folder, Provider(respond=model) as provider:
-        os.mkdir(f"{folder}/work")
-        os.chdir(f"{folder}/work")
-        os.environ.update(PAWL_HOME=f"{folder}/home", XDG_CONFIG_HOME=folder)
-        os.environ.update(PAWL_MODEL="scripted", PAWL_BASE_URL=provider.url)
+        settle_in(folder, provider)
         rows = {name: Process(measure, job, expected).wait(600).json() for name, job, expected in scene(tenths)}
         os.chdir(Path(__file__).parent)
         return rows

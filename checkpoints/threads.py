@@ -6,6 +6,7 @@ import re
 import time
 import unicodedata
 from bisect import bisect_left
+from collections.abc import Iterator
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ _SHORT_ID_CHARS = 8
 # Of a longer message, such as a piped file, only the start is searched.
 _SEARCHED_CHARS = 50_000
 _SEARCHED_WORDS = 16
+_FIRST_FEW = 200
 _WAITING_FIRST = "status = 'waiting' DESC, "
 
 
@@ -53,6 +55,12 @@ class Threads:
 
     def recent(self, limit: int = -1, *, waiting_first: bool = False) -> list[Thread]:
         return self._select(f"ORDER BY {_WAITING_FIRST if waiting_first else ''}updated DESC LIMIT ?", limit)
+
+    def in_order(self, field: str, *, descending: bool) -> Iterator[Thread]:
+        """The first few are read apart, since a page that polls wants no more."""
+        order = f"ORDER BY {Thread._fields.index(field) + 1} {'DESC' if descending else 'ASC'}, updated DESC, id"
+        yield from self._select(f"{order} LIMIT ?", _FIRST_FEW)
+        yield from self._select(f"{order} LIMIT -1 OFFSET ?", _FIRST_FEW)
 
     def latest(self, workspace: str) -> Thread | None:
         """Of that workspace; or of any, if it has none."""

@@ -12,6 +12,8 @@ from rich.cells import cell_len
 from scripted import call, say
 
 from pawl import Agent, SqliteCheckpointer
+from pawl.checkpoints.database import MEMORY, Database
+from pawl.checkpoints.threads import Threads
 from pawl.cli.threads import show, threads
 
 
@@ -104,3 +106,9 @@ def test_reading_imports_nothing_heavy(agent, pawl):
         imported = pawl(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
         assert re.findall("langchain|langgraph|pydantic|genai_prices|opentelemetry", imported) == []
         assert "sqlite3" in imported
+
+
+def test_threads_come_in_order_past_the_first_few():
+    stored = Threads(Database(MEMORY))
+    made = [stored.create(None).id for _ in range(450)]
+    assert [thread.id for thread in stored.in_order("id", descending=True)] == sorted(made, reverse=True)

@@ -155,7 +155,7 @@ def _label(runner: Runner, thread: Thread, metadata: dict[str, Any]) -> Thread:
 
 def _matching(runner: Runner, wanted: ThreadSearch) -> Iterator[dict[str, Any]]:
     key = _SORT_KEYS.get(wanted.sort_by or "", "updated")
-    threads = sorted(runner.threads.recent(), key=lambda each: getattr(each, key), reverse=wanted.sort_order != "asc")
+    threads = runner.threads.in_order(key, descending=wanted.sort_order != "asc")
     for row in (_row(runner, thread) for thread in threads if not wanted.ids or thread.id in wanted.ids):
         if wanted.status in (None, row["status"]) and wanted.metadata.items() <= row["metadata"].items():
             yield row
