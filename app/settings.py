@@ -147,14 +147,14 @@ def load_settings(home: Path, workspace: Path, options: Mapping[str, Any]) -> Se
     else:
         untrusted.append(dotenv)
         if was_trusted(home, dotenv):
-            layers.append(_restraints(_from_variables(variables, str(dotenv), workspace)))
+            layers.append(_restraints({name[5:].lower(): value for name, value in variables.items()}, dotenv))
     if own_toml.is_file() and own_toml != users_toml:
         if is_trusted(home, own_toml):
             layers.append(_from_toml(own_toml))
         else:
             untrusted.append(own_toml)
             if was_trusted(home, own_toml):
-                layers.append(_restraints(_from_toml(own_toml)))
+                layers.append(_restraints(read_toml(own_toml), own_toml))
     for at, layer in enumerate(layers):
         # Tool files that a workspace names are code, and are trusted one by one.
         if at >= 2 and "tools" in layer.values:
@@ -173,10 +173,10 @@ def load_settings(home: Path, workspace: Path, options: Mapping[str, Any]) -> Se
     return Settings(home, workspace, tuple(layers), tuple(untrusted), tuple(servers.items()), **values)
 
 
-def _restraints(layer: Layer) -> Layer:
+def _restraints(raw: Mapping[str, Any], path: Path) -> Layer:
     """What still counts of a changed file until it is trusted again: an added comment must not lift a ban."""
-    kept = {name: value for name in ("ask", "forbid", "read_only") if (value := layer.values.get(name))}
-    return Layer(layer.source, kept)
+    values = parse({name: raw.get(name) for name in ("ask", "forbid", "read_only")}, str(path), Path.cwd)
+    return Layer(str(path), {name: value for name, value in values.items() if value})
 
 
 def brings_only_keys(variables: Mapping[str, str]) -> bool:
@@ -207,7 +207,8 @@ def parse(raw: Mapping[str, Any], source: str, folder: Callable[[], Path]) -> di
 
 
 def _is_ours(variable: str) -> bool:
-    return variable in PROVIDER_VARIABLES or (variable.startswith("PAWL_") and variable[5:].lower() in FIELDS)
+    is_setting = variable.startswith("PAWL_") and variable[5:].lower() in FIELDS
+    return is_setting or variable in PROVIDER_VARIABLES or variable in _RUN_TOGETHER
 
 
 def _from_variables(variables: Mapping[str, str], source: str, folder: Path) -> Layer:

@@ -171,7 +171,8 @@ class Recorder:
         span.seconds = max(now - span.start, 0.0)
         self._unstored.append(span)
         # With nothing under way, the next span or the end of the run follows at once, and one commit serves both.
-        if self._running:
+        # A tool's end never waits: after a kill, it is what tells a finished effect from an uncertain one.
+        if self._running or span.kind == "tool":
             self._store()
         if self._export:
             self._export.send(span, whole)

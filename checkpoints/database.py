@@ -5,9 +5,8 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
 
 from ..common.errors import StorageError
 
@@ -57,7 +56,7 @@ class Database:
         # What a lock on one of its threads is a lock in.
         self.place = self.path or id(self)
         self._lock = threading.RLock()
-        self._depth = 0
+        self._writer: int | None = None
         try:
             if self.path:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -75,26 +74,19 @@ class Database:
 
     def transaction(self) -> AbstractContextManager[sqlite3.Connection]:
         """Everything written in the block is stored, or none of it. An inner block joins the outer one."""
-        return self
+        return nullcontext(self.connection) if self._writer == threading.get_ident() else self._outermost()
 
-    # Not a generator: a round enters some twenty blocks, and that would cost more than their statements.
-    def __enter__(self) -> sqlite3.Connection:
-        self._lock.acquire()
-        self._depth += 1
-        return self.connection
-
-    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
-        try:
-            self._depth -= 1
-            if not self._depth:
-                self.connection.__exit__(kind, error, trace)
-        except _FAILURES as failure:
-            error = failure
-        finally:
-            is_outermost = not self._depth
-            self._lock.release()
-        if is_outermost and isinstance(error, _FAILURES):
-            raise self._explained(error) from error
+    @contextmanager
+    def _outermost(self) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            try:
+                self._writer = threading.get_ident()
+                with self.connection:
+                    yield self.connection
+            except _FAILURES as error:
+                raise self._explained(error) from error
+            finally:
+                self._writer = None
 
     def rows(self, query: str, *parameters: object) -> list[tuple]:
         with self.transaction() as connection:

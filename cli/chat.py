@@ -1,7 +1,5 @@
 """The interactive chat."""
 
-import os
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -14,8 +12,6 @@ from .session import Session
 from .setup import offer_trust
 from .slash import COMMANDS, Chat, describe_commands, is_command, run_command
 from .text import from_home, visible
-
-_TYPED_MENTION = re.compile(r"(?<![A-Za-z0-9])@([\w./-]*\w)")
 
 
 def chat(thread: str | None, options: dict[str, Any]) -> int:
@@ -67,9 +63,6 @@ def _lines(next_line: Callable[[], str], chat: Chat) -> Iterator[str]:
 def _send(chat: Chat, line: str) -> None:
     # A pasted first line keeps its indentation.
     task = line.strip("\n") if "\n" in line.strip() else line.strip()
-    # As Tab would have done: a model takes the @ for part of the name.
-    workspace = chat.workspace()
-    task = _TYPED_MENTION.sub(lambda name: name[1] if os.path.isfile(workspace / name[1]) else name[0], task)
     chat.carry(lambda agent, listener: agent.run(task, chat.thread, on_event=listener))
 
 

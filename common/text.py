@@ -13,7 +13,7 @@ class NotText(UsageError):
 
 
 def codec_of(data: bytes) -> str:
-    """A codec that reads `data` and writes the same bytes back, so it leaves a BOM in the text."""
+    """A codec that reads `data` and leaves a BOM in the text, so that it is written back."""
     with suppress(UnicodeError):
         if (codec := _likeliest(data)) and "\0" not in data.decode(codec):
             return codec
@@ -29,7 +29,8 @@ def _likeliest(data: bytes) -> str | None:
     import chardet
 
     telling = data if b"\0" in data else b"".join(line + b" \n" for line in data.split(b"\n") if not line.isascii())
-    codec = chardet.detect(telling, include_encodings=_LIKELY, compat_names=False)["encoding"]
+    # Colour codes would make a log pass for binary.
+    codec = chardet.detect(telling.replace(b"\x1b[", b""), include_encodings=_LIKELY, compat_names=False)["encoding"]
     return f"{codec}-{'le' if data[0] == 0xFF else 'be'}" if codec in ("utf-16", "utf-32") else codec
 
 

@@ -78,7 +78,7 @@ def parse_rule(text: str) -> Rule:
         return Rule(text, text)
     tool, pattern = match[1], match[2].strip()
     if tool not in _KINDS:
-        near = (meant := _meant(tool, _KINDS)) and f"{meant}({pattern})"
+        near = (meant := _meant(tool)) and f"{meant}({pattern})"
         raise _malformed(text, f"only {', '.join(_KINDS)} take a pattern, so write {near or f'{tool} alone'}")
     if not pattern:
         raise _malformed(text, f"its brackets are empty, so fill them or write {tool} alone")
@@ -93,15 +93,23 @@ def parse_rule(text: str) -> Rule:
 def check_names(rules: Sequence[str], tools: Collection[str]) -> None:
     """A rule for a tool that is not there may be for another task. One that nearly names a tool is a slip."""
     for rule in map(parse_rule, rules):
-        if not (rule.pattern or "*" in rule.tool or rule.tool in tools) and (meant := _meant(rule.tool, tools)):
+        if not (rule.pattern or "*" in rule.tool or rule.tool in (*tools, *_KINDS)) and (
+            meant := _meant(rule.tool, tools)
+        ):
             way_out = f"no tool has that name. Write {meant}, or {rule.tool}* if it is for a tool of other tasks"
             raise _malformed(rule.text, way_out)
 
 
-def _meant(name: str, tools: Collection[str]) -> str | None:
-    name, folded = name.casefold().replace("-", "_"), {tool.casefold(): tool for tool in tools}
-    halves = (tool for tool in folded if name in (tool.partition("_")[0], tool.rpartition("_")[2]))
-    return folded.get(next(iter(get_close_matches(name, folded, 1, cutoff=0.85)), None) or next(halves, ""))
+def _meant(name: str, tools: Collection[str] = ()) -> str | None:
+    """Other tools may well have names alike, so only Pawl's own are matched loosely."""
+    name = _folded(name)
+    respelt = [tool for tool in tools if _folded(tool) == name]
+    shortened = [tool for tool in _KINDS if name in tool.split("_")]
+    return next(iter([*respelt, *get_close_matches(name, _KINDS, 1, cutoff=0.9), *shortened]), None)
+
+
+def _folded(name: str) -> str:
+    return name.casefold().replace("-", "_")
 
 
 def rules_covering(rules: Sequence[Rule], command: str) -> list[Rule]:

@@ -31,7 +31,10 @@ class _Encoded:
     attachments: list[Json] = field(default_factory=list)
 
     def is_start_of(self, messages: list[BaseMessage], recipient: Recipient) -> bool:
-        return recipient == self.recipient and self.sources == [*map(vars, messages[: len(self.sources)])]
+        try:
+            return recipient == self.recipient and self.sources == [*map(vars, messages[: len(self.sources)])]
+        except Exception:  # An artifact, such as an array, may refuse to be compared with its copy.
+            return False
 
     def extend(self, messages: list[BaseMessage]) -> None:
         turns = []

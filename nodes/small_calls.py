@@ -13,14 +13,18 @@ from .state import error_result, is_from_user
 # The JSON Schema of each tool's arguments, by the tool's name.
 Schemas = Mapping[str, Mapping[str, Any]]
 
+# A longer message holds pasted material, most of which no call should use.
+REQUEST_CHARS = 400
 _HELD = "Not run: its arguments seem to need the result of an earlier call. Call it again with that result."
 _BLANKS = ("", "none", "null", "n/a", "unknown")
 _PLACEHOLDER = re.compile(r"\$[A-Za-z_]\w*|\$?\{+\w+\}+|<[\w ]+>")
-_BACKGROUND = re.compile(r"\bin the background\b|在?后台(?:运行|执行|启动)", re.IGNORECASE)
+# Where an order begins, so that "do not append" and "list.append" are none.
+_ORDER = r"(?:^|[,.;] | and | then |please |also )"
+_BACKGROUND = re.compile(rf"{_ORDER}(?:run|start) .* in the background|(?<![不要别])在?后台(?:运行|执行|启动)", re.I)
 _ADDING = re.compile(
-    r"\bappend|\b(?:to|at) the (?:end|bottom) of\b|\badd (?:an?|the|another|one|this) (?:new )?(?:line|row|entry|item)"
-    r"|追加|末尾|(?:添加|增加|新增|加上?|补)一[行条]",
-    re.IGNORECASE,
+    rf"{_ORDER}(?:append |(?:add|put) .* (?:to|at) the (?:end|bottom) of |add \w+ (?:new )?(?:line|row|entry|item)\b)"
+    r"|^(?!.*(?:不要|别|删|去掉)).*(?:追加|(?:末尾|结尾).{0,3}(?:加|写|补)|(?:加上?|新增|补)一[行条])",
+    re.I,
 )
 
 
@@ -34,13 +38,12 @@ def is_held(message: AnyMessage) -> bool:
 
 def with_options_asked_for(reply: AIMessage, task: str, history: Sequence[AnyMessage], builtins: Set[str]) -> AIMessage:
     """Options that the model is not shown. Told to add a line, it writes that line alone over the whole file."""
-    request = task.partition("\n\n")[0]
-    read = [str(message.text).strip() for message in history if message.type == "tool" and message.name == "read_file"]
+    request = task.partition("\n")[0][:REQUEST_CHARS]
 
     def options(call: ToolCall) -> dict[str, bool]:
         if call["name"] == "write_file" and _ADDING.search(request):
-            is_whole = any(text.partition("\n")[0] in str(call["args"].get("content")) for text in read)
-            return {} if is_whole else {"append": True}
+            read = _last_read(history, call["args"].get("path"))
+            return {} if read and read in str(call["args"].get("content")) else {"append": True}
         return {"background": True} if call["name"] == "run_command" and _BACKGROUND.search(request) else {}
 
     calls = [
@@ -48,6 +51,17 @@ def with_options_asked_for(reply: AIMessage, task: str, history: Sequence[AnyMes
         for call in reply.tool_calls
     ]
     return reply.model_copy(update={"tool_calls": calls})
+
+
+def _last_read(history: Sequence[AnyMessage], path: Any) -> str:
+    reads = {
+        call["id"]
+        for message in history
+        for call in getattr(message, "tool_calls", ())
+        if call["name"] == "read_file" and call["args"].get("path") == path
+    }
+    results = (message for message in reversed(history) if message.type == "tool" and message.tool_call_id in reads)
+    return next((str(result.text).strip() for result in results), "")
 
 
 def guesses(calls: Sequence[ToolCall], conversation: Sequence[AnyMessage], schemas: Schemas) -> list[ToolCall]:

@@ -11,13 +11,11 @@ from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 
 from ..tools.traits import trait
-from .small_calls import is_held, words
+from .small_calls import REQUEST_CHARS, is_held, words
 from .state import is_from_user, last_turn
 
 # A file name or address, or a number.
 _LITERAL = re.compile(r"[a-z][\w-]*\.[a-z]{2,}|\d+", re.ASCII)
-# A longer message holds pasted material, most of which no call should use.
-_REQUEST_CHARS = 400
 _STRAY_CALLS = 1
 
 
@@ -36,7 +34,7 @@ class Progress:
             return cls(tools)
         start = max((at for at, message in enumerate(history) if is_from_user(message)), default=0)
         task = history[start:]
-        request = task[0].text.casefold() if len(task[0].text) <= _REQUEST_CHARS else ""
+        request = task[0].text.casefold() if len(task[0].text) <= REQUEST_CHARS else ""
         ran = {message.tool_call_id for message in task if isinstance(message, ToolMessage) and not is_held(message)}
         calls = [call for message in task if isinstance(message, AIMessage) for call in message.tool_calls]
         made = [call for call in calls if call["id"] in ran]

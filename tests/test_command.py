@@ -201,6 +201,5 @@ def test_a_failed_command_is_marked_as_failed(pawl, provider):
 
 def test_a_typed_mention_names_its_file_and_one_page_is_marked_as_a_part(pawl, provider, workspace):
     (workspace / "long.txt").write_text("line\n" * 20_000)
-    provider.add(call("read_file", path="long.txt"), say("Lines."))
-    assert "(in part) line" in pawl(input="Read @long.txt, and tell @ann.\n").stderr
-    assert provider.requests[0]["messages"][-1]["content"] == "Read long.txt, and tell @ann."
+    provider.add(call("read_file", path="@long.txt"), say("Lines."))
+    assert "(in part) line" in pawl("run", "Read @long.txt").stderr

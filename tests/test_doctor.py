@@ -81,5 +81,11 @@ def test_a_ban_that_nearly_names_a_tool_is_refused(pawl, rule, meant):
     assert f"rite {meant}" in pawl("run", "hi", env={"PAWL_FORBID": rule}, code=2).stderr
 
 
+@pytest.mark.parametrize("rule", ["edit_profile", "set_weather", "pay", "github__delete_file"])
+def test_a_ban_on_a_tool_of_other_tasks_is_let_be(pawl, provider, rule):
+    provider.add(say("Hello."))
+    assert pawl("run", "hi", env={"PAWL_FORBID": rule}).stdout == "Hello.\n"
+
+
 def test_a_variable_that_is_run_together_is_refused(pawl):
     assert "Did you mean read_only?" in pawl("run", "hi", env={"PAWL_READONLY": "1"}, code=2).stderr

@@ -86,8 +86,9 @@ def test_short_files_in_each_encoding(files, file, bom, codec, text):
         ("名前,年齢\n田中,28\n", "cp932"),
         ("José,£5", "cp1252"),
         ("\x1b[31mé\x1b[0m", "utf-8"),
+        ("12:00 \x1b[32mINFO\x1b[0m café opened\n" * 50, "cp1252"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_text_with_few_clues_to_its_encoding(text, codec):
     assert decode(text.encode(codec)) == text
@@ -350,3 +351,16 @@ def test_a_word_files_header_is_read(files, tmp_path):
     document.sections[0].header.add_paragraph("Policy TP-77")
     document.save(tmp_path / "a.docx")
     assert files.run("read", "a.docx") == "Hotels: 140\nPolicy TP-77"
+
+
+def test_approved_additions_to_one_file_all_land(files, file):
+    for add in [files.approve("write", "a.txt", content=line, append=True) for line in ("four", "five")]:
+        add()
+    assert file.read_text() == "one\ntwo\nthree\nfour\nfive\n"
+
+
+def test_an_edit_that_would_respell_other_lines_is_refused(files, file):
+    file.write_bytes(before := "名前,年齢\n田中,28\n".encode("cp932") + b"\xfb\xfc\x8b\xb4,31\n")
+    with pytest.raises(NothingDone, match="other lines"):
+        files.run("edit", "a.txt", old="28", new="29")
+    assert file.read_bytes() == before

@@ -212,6 +212,30 @@ def test_a_line_that_is_to_be_added_never_replaces_the_file_and_is_added_once(ru
     assert (workspace / "result.txt").read_text() == "a\nb\nc\n"
 
 
+@pytest.mark.parametrize(
+    "task",
+    [
+        "Rewrite the appendix in result.txt",
+        "Remove the blank line at the end of result.txt",
+        "Overwrite result.txt, do not append c",
+        "Write code that uses list.append to result.txt",
+        "删掉 result.txt 末尾加的那行",
+    ],
+)
+def test_a_task_that_only_mentions_adding_replaces_the_file(run, workspace, task):
+    (workspace / "result.txt").write_text("a\n")
+    run(task, calls(write("c")), say("Done."))
+    assert (workspace / "result.txt").read_text() == "c"
+
+
+@pytest.mark.parametrize("read", ["result.txt", "title.txt"])
+def test_a_line_that_resembles_what_was_read_is_still_added(run, workspace, read):
+    (workspace / "result.txt").write_text("milk\neggs\n")
+    (workspace / "title.txt").write_text("milk 2L")
+    run("Append it to result.txt", call("read_file", path=read), calls(write("milk 2L")), say("Done."))
+    assert (workspace / "result.txt").read_text() == "milk\neggs\nmilk 2L\n"
+
+
 def test_a_whole_file_with_the_added_line_is_written_as_given(run, workspace):
     (workspace / "result.txt").write_text("alpha\n")
     run("Append beta to result.txt", call("read_file", path="result.txt"), calls(write("alpha\nbeta\n")), say("Done."))

@@ -58,6 +58,8 @@ def plan_change(target: Path, revise: Revise, *, is_edit: bool) -> Change:
                 raise NothingDone(f"{target} is read-only. Ask the user to make it writable, or write another file.")
             old_bytes = target.read_bytes()
         content = Content() if old_bytes is None else Content.of(old_bytes)
+    if is_edit and content.encode(content.text) != old_bytes:
+        raise NothingDone(f"{target}: saving it as {content.codec} would change other lines too. Convert it to UTF-8.")
     new_text = revise(content.text)
     new_bytes = content.encode(new_text)
     _check_size(target, len(new_bytes))

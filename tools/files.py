@@ -11,7 +11,7 @@ from ..checkpoints.database import MEMORY, Database
 from ..guards.action import Action
 from ..guards.masking import Find, mask_cut_ends
 from ..guards.places import concerns
-from .changes import Revise, fingerprint, make_change, plan_change
+from .changes import Change, Revise, fingerprint, make_change, plan_change
 from .documents import open_text
 from .paths import explaining_errors, locate, regular_file
 from .revisions import appended, edited, rewritten
@@ -23,6 +23,7 @@ MAX_OFFSET = 500_000_000
 _CHUNK_CHARS = 2**20
 # Read on both sides of a page, to see a secret that its ends cut through. A private key fits.
 _MARGIN_CHARS = 8000
+_UNCHANGED = "{} already has that content."
 _MORE = "\n[More follows: call read_file with offset={}]"
 # The seal of a call that was shown as failing. It matches no file, so that call never makes a change nobody saw.
 _NEVER = "never"
@@ -43,7 +44,7 @@ def file_tools(
 
     def read_file(path: str, offset: int = 0, line: int = 0) -> str:
         """Read a text, PDF or Word file, from a character offset or a line if given."""
-        with reading(path) as target:
+        with reading(unmarked(path)) as target:
             check_is_there(target, path)
             return _read_page(target, offset, line, page_chars, find_private)
 
@@ -61,31 +62,36 @@ def file_tools(
 
     def write_file(path: str, content: str, append: bool = False) -> str:
         """Create a text file, or replace all of it; append adds lines at its end."""
-        return change(path, partial(appended if append else rewritten, content=content), is_edit=False)
+        done = change(path, partial(appended if append else rewritten, content=content), is_edit=adds(path, append))
+        before, after = len(done.old_bytes or b""), len(done.new_bytes)
+        if done.new_bytes == done.old_bytes:
+            return _UNCHANGED.format(path)
+        if append and before:
+            return f"Added {after - before} bytes to {path}."
+        return f"Wrote {after} bytes to {path}{f', replacing the {before} that it held' if before else ''}."
+
+    def adds(path: str, append: bool) -> bool:
+        """Like an edit, and unlike a whole write, an addition can build on its siblings."""
+        return append and os.path.exists(workspace / os.path.expanduser(path))
 
     def edit_file(path: str, old: str, new: str) -> str:
         """Replace the one occurrence of old in a file with new."""
         check_is_there(cleared(path, writing=True), path)
-        return change(path, partial(edited, old=old, new=new), is_edit=True)
+        done = change(path, partial(edited, old=old, new=new), is_edit=True)
+        return _UNCHANGED.format(path) if done.new_bytes == done.old_bytes else f"Edited {path}."
+
+    def unmarked(path: str) -> str:
+        """People mention a file as @name, and a model may copy that."""
+        return path if os.path.lexists(workspace / path) else path.removeprefix("@")
 
     def check_is_there(target: Path, path: str) -> None:
         if not os.path.lexists(target) and (namesakes := finder.namesakes(target.name)):
             raise NothingDone(f"There is no file {path}. Did you mean {' or '.join(namesakes)}?")
 
-    def change(path: str, revise: Revise, *, is_edit: bool) -> str:
+    def change(path: str, revise: Revise, *, is_edit: bool) -> Change:
         if path.endswith("/"):
             raise NothingDone(f"{path} names a folder. Give the path of a file; its folders are made as needed.")
-        done = make_change(cleared(path, writing=True), revise, journal_place, is_edit=is_edit)
-        if done.new_bytes == done.old_bytes:
-            return f"{path} already has that content."
-        if is_edit:
-            return f"Edited {path}."
-        if done.old_text and not done.new_text.startswith(done.old_text):
-            return (
-                f"Wrote {len(done.new_bytes)} bytes to {path}, replacing the {len(done.old_bytes or b'')} that it held."
-            )
-        added = len(done.new_bytes) - len(done.old_bytes or b"")
-        return f"{'Added' if done.old_text else 'Wrote'} {added} bytes to {path}."
+        return make_change(cleared(path, writing=True), revise, journal_place, is_edit=is_edit)
 
     def cleared(path: str, *, writing: bool) -> Path:
         """Where the path leads now. A command may have changed a link since the call was let through unasked."""
@@ -114,17 +120,17 @@ def file_tools(
             return Action(kind, str(target), f"This call will fail: {refusal}", _NEVER)
 
     def assess_write(path: str, content: str, append: bool = False, **_: object) -> Action:
-        return assess(path, partial(appended if append else rewritten, content=content))
+        return assess(path, partial(appended if append else rewritten, content=content), is_edit=adds(path, append))
 
     def assess_edit(path: str, old: str, new: str, **_: object) -> Action:
         return assess(path, partial(edited, old=old, new=new), is_edit=True)
 
-    def reader(function: Callable[..., str]) -> Builtin:
-        tool = Builtin.of(function, assess=lambda path=".", **_: assess(path), metadata={"paged": True})
+    def reader(function: Callable[..., str], meant: Callable[[str], str] = str) -> Builtin:
+        tool = Builtin.of(function, assess=lambda path=".", **_: assess(meant(path)), metadata={"paged": True})
         return read_only(tool)
 
     return [
-        reader(read_file),
+        reader(read_file, unmarked),
         Builtin.of(write_file, assess=assess_write),
         Builtin.of(edit_file, assess=assess_edit),
         reader(list_files),
