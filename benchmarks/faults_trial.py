@@ -113,7 +113,8 @@ class Trial:
         return Process(act, self.subject, self.thread, action, is_async, not_before, cwd=self.home, env=env)
 
     def _report(self, process: Process) -> Report:
-        report = json.loads(process.wait().stdout or json.dumps({"status": "failed", "error": process.stderr}))
+        printed = process.wait().stdout
+        report = json.loads(printed) if printed else {"status": "failed", "error": f"{process.code}: {process.stderr}"}
         if report["status"] == "failed":
             self.errors.append(report["error"])
         return report

@@ -3,10 +3,12 @@
 import gc
 import json
 import multiprocessing
+import multiprocessing.connection
 import os
 import signal
 import sys
 import tempfile
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +20,8 @@ _CONTEXT.set_forkserver_preload(
         *("openai.resources.chat.chat", "httpcore2", "anyio._backends._asyncio", "http.server"),
     ]
 )
+# Starting one process polls all the others, and of two threads that poll at once, one reads the exit code as 255.
+_polling = threading.Lock()
 
 
 class Process:
@@ -30,11 +34,16 @@ class Process:
             file.touch()
         setting = (cwd or os.getcwd(), {**os.environ, **(env or {})}, self._files)
         self._process = _CONTEXT.Process(target=_enter, args=(*setting, function, arguments))
-        self._process.start()
+        with _polling:
+            self._process.start()
 
     stdout = property(lambda self: self._files[0].read_text())
     stderr = property(lambda self: self._files[1].read_text())
-    code = property(lambda self: self._process.exitcode)
+
+    @property
+    def code(self):
+        with _polling:
+            return self._process.exitcode
 
     def signal(self, number):
         if self.code is None:
@@ -43,7 +52,7 @@ class Process:
         return self
 
     def wait(self, seconds=180):
-        self._process.join(seconds)
+        multiprocessing.connection.wait([self._process.sentinel], seconds)
         if self.code is None:
             self.signal(signal.SIGKILL)
             raise TimeoutError(f"the process hangs: {self.stderr}")
