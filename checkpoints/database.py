@@ -51,7 +51,9 @@ _CAUSES = {
 
 
 class Database:
-    def __init__(self, path: str | os.PathLike[str], migrations: Mapping[str, str] = THREAD_MIGRATIONS) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], migrations: Mapping[str, str] = THREAD_MIGRATIONS, *, long_rows: bool = True
+    ) -> None:
         self.path = None if path == MEMORY else Path(path).expanduser().resolve()
         # What a lock on one of its threads is a lock in.
         self.place = self.path or id(self)
@@ -66,7 +68,7 @@ class Database:
             self.connection = sqlite3.connect(
                 self.path or MEMORY, WAIT_FOR_WRITERS_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
             )
-            self._migrate(list(migrations.values()))
+            self._migrate(list(migrations.values()), long_rows)
             # With a write-ahead log, NORMAL survives any death of the process, though not loss of power.
             self.connection.execute("PRAGMA synchronous = NORMAL")
         except _FAILURES as error:
@@ -125,15 +127,16 @@ class Database:
             cause = f"{_CAUSES.get(getattr(error, 'sqlite_errorcode', 0) & 0xFF, 'cannot be used')}. (SQLite: {error})"
         return StorageError(f"The database {self.path} {cause}")
 
-    def _migrate(self, migrations: list[str]) -> None:
+    def _migrate(self, migrations: list[str], long_rows: bool) -> None:
         if self._version(len(migrations)) == len(migrations):
             return
         from .locks import exclusively
 
         # Switching to a write-ahead log does not wait for other processes by itself.
         with exclusively(self.path, "migration", WAIT_FOR_WRITERS_SECONDS):
-            # A typical result takes just over half of the default page, and would leave the rest of it empty.
-            self.connection.execute("PRAGMA page_size = 8192")
+            if long_rows:
+                # A typical result takes just over half of the default page, and would leave the rest of it empty.
+                self.connection.execute("PRAGMA page_size = 8192")
             self.connection.execute("PRAGMA journal_mode = WAL")
             for done in range(self._version(len(migrations)), len(migrations)):
                 self.connection.executescript(

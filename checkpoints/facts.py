@@ -17,7 +17,8 @@ def namespace(user: str = LOCAL_USER) -> tuple[str, ...]:
 
 class StoredFacts:
     def __init__(self, path: Path) -> None:
-        self._database, self._prefix = Database(path, STORE_MIGRATIONS), ".".join(namespace())
+        self._database = Database(path, STORE_MIGRATIONS, long_rows=False)
+        self._prefix = ".".join(namespace())
 
     def all(self) -> dict[str, str]:
         """By id, oldest first."""

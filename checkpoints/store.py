@@ -16,7 +16,7 @@ from .locks import exclusively
 
 class SqliteStore(stock.SqliteStore):
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.database = Database(path, STORE_MIGRATIONS)
+        self.database = Database(path, STORE_MIGRATIONS, long_rows=False)
         super().__init__(self.database.connection)
         # The stock migrations fail if two processes run them at once.
         with exclusively(self.database.path, "migration", WAIT_FOR_WRITERS_SECONDS), self.database.transaction():
