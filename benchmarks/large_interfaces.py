@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -72,10 +73,11 @@ def over_http(server: Served, thread: str, tenths: int) -> Jobs:
     def run(thread: str, task: str) -> object:
         return server.sdk.runs.wait(thread, "agent", input=user(task))
 
+    latest = partial(server.sdk.threads.search, select=["thread_id", "metadata", "status"])
     run(server.thread(), "ping 0")
     yield "HTTP, 5,000 messages: the state", lambda: seen("pong1", server.sdk.threads.get_state(thread))
     yield "HTTP, 5,000 messages: a new one", lambda: seen("pong2", run(thread, "ping 2"))
-    yield "HTTP, 10,000 threads: the latest 50", lambda: seen("Chore", server.sdk.threads.search(limit=50))
+    yield "HTTP, 10,000 threads: the latest 50", lambda: seen("Chore", latest(limit=50))
     calls = json.dumps(large.sums(10 * tenths))
     yield "HTTP: 100 calls", lambda: seen(f"{tenths}0000", run(server.thread(), calls))
 
