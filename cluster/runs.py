@@ -63,7 +63,8 @@ def _resume(answer: Answer, state: StateSnapshot, prepared: Prepared) -> Any:
     if pause is None:
         raise RefusedAnswer("That pause is not waiting on this thread. It may be answered already.")
     requests = [
-        {"tool": each["action_name"], "allowed": each["allowed_decisions"]} for each in pause.value["review_configs"]
+        {"tool": action["name"], "args": action["args"], "allowed": review["allowed_decisions"]}
+        for action, review in zip(pause.value["action_requests"], pause.value["review_configs"], strict=True)
     ]
     resume: Any = answer.as_resume([request["tool"] for request in requests], prepared.privacy)
     try:
