@@ -19,13 +19,11 @@ import pexpect
 from command import PAWL
 from playwright.sync_api import Page, expect, sync_playwright
 from scripted import Provider, Reply, Stream, delta, say
-from served import Served, user
+from served import OFFLINE, Served, user
 
 import pawl
 
 PATIENCE_SECONDS = 300
-# No name resolves, so the browser reaches nothing but 127.0.0.1.
-OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 # A row's name, and its job, which fails unless its outcome is seen.
 Jobs = Iterator[tuple[str, Callable[[], object]]]
 

@@ -11,6 +11,9 @@ from command import wait_until
 from langgraph_sdk import get_sync_client
 from scripted import Stream, delta
 
+# No name resolves, so the browser reaches nothing but 127.0.0.1.
+OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+
 
 class Served:
     """`link` opens the page, `sdk` is the official client, and `http` a plain one that sends the token."""

@@ -14,14 +14,12 @@ import pytest
 from command import results_sent
 from playwright.sync_api import expect, sync_playwright
 from scripted import Provider, Stream, call, calls, delta, error, say
-from served import Served
+from served import OFFLINE, Served
 from warm import pawl_json, start
 
 import pawl
 
 PATIENCE_MS = 90_000
-# No name resolves, so the browser reaches nothing but 127.0.0.1.
-OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 MAX_STEPS = 4
 
 
