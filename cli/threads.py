@@ -88,7 +88,7 @@ def show(thread: str, json: bool) -> None:
         for step in whole["steps"]:
             _print_step(step)
     if whole["status"] in ("interrupted", "failed"):
-        print(f"\nUnfinished; a call with no result may have run. `pawl resume {found.id}` asks before it repeats one.")
+        print(f"\nUnfinished; a call with no result may have run. To go on: pawl resume {found.id}")
     for request in map(Request.from_record, whole["pending"]):
         print("", requests.describe(request), requests.commands_for(request), sep="\n")
     return None
