@@ -1,44 +1,25 @@
-"""The text of a file: plain text, PDF or Word."""
+"""The text of a PDF or Word document."""
 
 import io
 import threading
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
-from ..common.text import BOM, NotText, codec_of
+from ..common.text import NotText
 
 MAX_DOCUMENT_BYTES = 50_000_000
 MAX_PDF_PAGES = 3000
 MAX_WORD_XML_BYTES = 30_000_000
-# A multiple of every character width, so that unbroken text of one width is cut between characters.
-SAMPLE_BYTES = 12 * 2**18
 
 _PDF, _ZIP = DOCUMENT_MARKS = b"%PDF-", b"PK\x03\x04"
-_MAY_BE_INSIDE_A_CHARACTER = bytes(range(0x30, 0x100))
 # A text box is stored twice, and moved text is also kept where it came from.
 _VISIBLE_RUNS = ".//w:r[not(ancestor::*[local-name()='Fallback'] or ancestor::w:moveFrom)]"
 _MARGINS = ("/header", "/footer")
 _pdfium_lock = threading.Lock()  # PDFium is not thread-safe, even across documents.
-
-
-@contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    """A regular file's text as a stream, with `\\n` line ends and no BOM. Raises `NotText` or `OSError`."""
-    with path.open("rb") as file:
-        sample = file.read(SAMPLE_BYTES)
-        if sample.startswith(DOCUMENT_MARKS):
-            status = path.stat()
-            yield io.StringIO(_stored_document_text(path, status.st_size, status.st_mtime_ns))
-            return
-        codec = codec_of(_whole_characters(sample) if file.read(1) else sample)
-        bom = BOM.encode(codec, "ignore")
-        file.seek(len(bom) if sample.startswith(bom) else 0)
-        with io.TextIOWrapper(file, codec, errors="replace") as stream:
-            yield stream
 
 
 def document_text(data: bytes) -> str:
@@ -47,9 +28,10 @@ def document_text(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _whole_characters(sample: bytes) -> bytes:
-    end = len(sample.rstrip(_MAY_BE_INSIDE_A_CHARACTER))
-    return sample[: end - end % 2] or sample
+def stored_document_text(path: Path) -> str:
+    """As `document_text`, for a file. Raises `NotText` or `OSError`."""
+    status = path.stat()
+    return _stored_document_text(path, status.st_size, status.st_mtime_ns)
 
 
 @lru_cache(maxsize=2)

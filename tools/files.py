@@ -12,10 +12,10 @@ from ..guards.action import Action
 from ..guards.masking import Find, mask_cut_ends
 from ..guards.places import concerns
 from .changes import Change, Revise, fingerprint, make_change, plan_change
-from .documents import open_text
 from .paths import explaining_errors, locate, regular_file
 from .revisions import appended, edited, rewritten
 from .search import Finder
+from .text_files import open_text
 from .traits import Builtin, NothingDone, read_only, running_call
 
 # Reaching an offset means decoding all that comes before it.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..common.text import NotText, well_formed
 from ..guards.masking import masked, secrets_in
-from .documents import open_text
+from .text_files import open_text
 from .web_pages import html_to_markdown
 
 MAX_FILE_CHARS = 20_000_000

@@ -11,8 +11,9 @@ from typing import Any
 from ..common.text import NotText
 from ..guards.masking import Find, masked
 from ..guards.secret_files import is_secret_file
-from .documents import DOCUMENT_MARKS, open_text
+from .documents import DOCUMENT_MARKS
 from .paths import regular_file
+from .text_files import open_text
 from .traits import NothingDone
 from .walk import walk, walk_files
 from .walk_patterns import BadPattern, glob_matcher, line_regex, utf8
