@@ -97,6 +97,7 @@ def assemble(
         max_steps=settings.max_steps,
         compaction=Compaction(model, window, settings.compaction, overhead=text_tokens(prompt)),
         wrap_up=True,
+        detailed_pauses=True,
         tool_timeout=settings.tool_timeout,
         tool_retries=TOOL_RETRIES,
         result_chars=settings.result_chars,

@@ -18,6 +18,7 @@ from ..guards.action import Action
 from ..guards.injection import Source, intent_holds, intent_prompt, is_quoted
 from ..guards.masking import holds_mask, masked, secrets_in
 from ..guards.policy import Facts, Policy, decide, suggest_rule
+from ..nodes.effects import digest
 from ..nodes.setup import Ask, Permit, Refuse, Step
 from ..nodes.side_calls import side_call
 from ..nodes.state import State, is_from_user, tally
@@ -64,20 +65,29 @@ class PolicyGate:
         facts = self._facts(call["name"], action, messages)
         verdict = decide(self.policy, call["name"], action, facts=facts)
         if verdict.outcome == "forbid":
-            return Refuse(f"Error: {verdict.reason}")
+            return Refuse(f"Error: {verdict.reason}", "declined")
         if action.kind == "question":
             return Ask(action.preview, "question", ("respond", "reject"))
         if verdict.outcome == "ask":
-            rule = suggest_rule(self.policy, call["name"], action)
-            return Ask(verdict.reason, preview=self._preview(action), seal=action.seal, rule=rule)
+            return self._ask(verdict.reason, action, suggest_rule(self.policy, call["name"], action))
         if not verdict.rule:
             return None
         seal = action.seal if verdict.needs_seal else ""
         if facts.untrusted_text:
-            doubt = Ask(_OFF_COURSE, preview=self._preview(action), seal=action.seal)
+            doubt = self._ask(_OFF_COURSE, action)
             return Permit(seal, partial(self._check_intent, call, messages, verdict.rule, doubt))
         _report_allowed(call, verdict.rule)
         return Permit(seal) if seal else None
+
+    def _ask(self, reason: str, action: Action, rule: str | None = None) -> Ask:
+        return Ask(
+            reason,
+            preview=self._preview(action),
+            seal=action.seal,
+            rule=rule,
+            is_diff=action.kind == "write",
+            overwrites=digest(action.target, action.replaces) if action.overwrites else "",
+        )
 
     def _facts(self, tool: str, action: Action, messages: list[AnyMessage]) -> Facts:
         if action.kind in ("harmless", "question"):
@@ -130,7 +140,8 @@ class PolicyGate:
 
 
 def _report_allowed(call: ToolCall, rule: str) -> None:
-    report("decision", id=call["id"], tool=call["name"], args=call["args"], decision="allow", by=f"rule {rule}")
+    named = {"id": call["id"], "call_id": call["id"], "tool": call["name"], "args": call["args"]}
+    report("decision", **named, decision="allow", by=f"rule {rule}")
 
 
 def _action_of(tool: BaseTool, arguments: dict[str, Any]) -> Action:

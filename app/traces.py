@@ -124,9 +124,10 @@ class Recorder:
         if event["status"] == "uncertain" and call_id in self._started:
             # Nothing ran now: this visit only found the claim of the one that did.
             return self._spans.remove(self._running.pop(call_id))
+        status = "error" if event["outcome"] == "failed" else event["status"]
         # A result comes masked.
         kept = {"result": result} if len(result) <= SHORT_CHARS else {"result_start": result[:SHORT_CHARS]}
-        return self._end(call_id, now, {"result": result}, status=event["status"], **kept)
+        return self._end(call_id, now, {"result": result}, status=status, **kept)
 
     def _decision(self, event: Event, now: float) -> None:
         call_id, decision, by = event["id"], event["decision"], event["by"]

@@ -6,9 +6,11 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
+from ..checkpoints.calls import CallState, open_calls, state_of
 from ..checkpoints.marks import NOTE, WHOLE_ID, ledger_key
 from ..checkpoints.threads import Thread, Threads
 from ..checkpoints.transcript import text_of
+from ..common.modes import finish
 from .result import Request
 from .traces_view import entries_of, totals_of
 
@@ -33,11 +35,35 @@ def whole(threads: Threads, thread: Thread, *, uncut: bool = False) -> dict[str,
     """The thread with its steps, numbered as `fork --at` counts them. Results are as the model saw them, or `uncut`."""
     steps = []
     with threads.database.decoding():
-        for number, message in enumerate(threads.messages(thread.id), 1):
+        messages = threads.messages(thread.id)
+        for number, message in enumerate(messages, 1):
             steps.append(_step(number, message))
             if uncut and (result_id := message.response_metadata.get(WHOLE_ID)):
                 steps[-1]["content"] = threads.record(thread.id, ledger_key(result_id)) or steps[-1]["content"]
+        known = open_calls_of(threads, thread, messages)
+    # Newest first, since a provider may reuse its ids.
+    for step in reversed(steps):
+        if step["role"] == "tool":
+            known[step["tool_call_id"]] = step.pop("call")
+        for call in step.get("tool_calls", ()):
+            _show_as_known(call, known.pop(call["id"], {"outcome": "pending"}))
     return {**summary(threads, thread), "steps": steps}
+
+
+def open_calls_of(threads: Threads, thread: Thread, messages: list[Any]) -> dict[str, CallState]:
+    async def read(key: str) -> Any:
+        return threads.record(thread.id, key)
+
+    with threads.database.decoding():
+        return finish(open_calls(read, messages))
+
+
+def _show_as_known(call: dict[str, Any], state: CallState) -> None:
+    call["outcome"] = state["outcome"]
+    if "args" in state:
+        call["args"], call["original_args"] = state["args"], call["args"]
+    if "steps" in state:
+        call["steps"] = state["steps"]
 
 
 def trace(threads: Threads, thread: Thread) -> dict[str, Any]:
@@ -55,10 +81,17 @@ def as_markdown(thread: dict[str, Any]) -> str:
             parts.append(_fenced(step["content"]) if step["role"] == "tool" else step["content"])
         for call in step.get("tool_calls", ()):
             parts += [
-                f"Calls `{call['name']}`:",
+                f"Calls `{call['name']}`{remarks(call)}:",
                 _fenced(json.dumps(call["args"], ensure_ascii=False, indent=2), "json"),
             ]
     return "\n\n".join(parts) + "\n"
+
+
+def remarks(call: dict[str, Any]) -> str:
+    """What a reader must know of a call besides its result."""
+    outcome = {"unknown": "outcome unknown", "declined": "declined, and not run"}.get(call["outcome"])
+    said = ", ".join(filter(None, ["edited by the user" if "original_args" in call else "", outcome]))
+    return f" ({said})" if said else ""
 
 
 def _fenced(text: str, language: str = "") -> str:
@@ -71,6 +104,7 @@ def _step(number: int, message: Any) -> dict[str, Any]:
     step = {"step": number, "role": role, "content": text_of(message)}
     if message.type == "tool":
         step |= {"tool": message.name, "tool_call_id": message.tool_call_id, "status": message.status}
+        step |= {"outcome": state_of(message)["outcome"], "call": state_of(message)}
     if message.type == "ai" and (calls := [*message.tool_calls, *message.invalid_tool_calls]):
         step["tool_calls"] = [{"id": call["id"], "name": call["name"], "args": call["args"]} for call in calls]
     return step

@@ -10,6 +10,10 @@ OWN_ID = "pawl_id"
 UNTRUSTED = "pawl_untrusted"
 # This result was cut: the id of its whole text, and that text itself where there is no ledger.
 WHOLE_ID, WHOLE_TEXT = "pawl_whole", "pawl_whole_text"
+# The `CallState` of a result whose status is not the whole story.
+CALL = "pawl_call"
+# On the result of a plan's step: its plain value, if that is not its text; or why it has none.
+VALUE, NO_VALUE = "pawl_value", "pawl_no_value"
 
 # In the ledger, the start of the keys of what side effects gave.
 OUTCOME = "outcome/"

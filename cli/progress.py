@@ -1,7 +1,6 @@
 """A run's events as plain lines, for pipes and logs: the answer on stdout, everything else on stderr."""
 
 import os
-import re
 import sys
 from typing import TextIO
 
@@ -9,9 +8,10 @@ from ..app.result import Result
 from ..common.progress import Event
 from .text import as_json, call_line, one_line, visible
 
-_TOOL_MARKS = {"success": "✓", "error": "✗"}
-_COMMAND_FAILED = re.compile(r"(exit code -?[1-9]\d*|timed out[^\n]*)\]\Z")
-STEP_MARKS = {"done": "✓", "failed": "✗", "skipped": "-", "running": "…", "waiting": "?", "pending": " "}
+MARKS = {
+    **{"done": "✓", "failed": "✗", "skipped": "-", "declined": "-", "unknown": "?"},
+    **{"running": "…", "waiting": "?", "pending": " "},
+}
 _OUTPUT_LINES = 10
 
 
@@ -46,16 +46,10 @@ def print_result(result: Result, *, as_event: bool) -> None:
     print(as_json(({"type": "result"} if as_event else {}) | result.as_json()), flush=True)
 
 
-def mark_of(ended: Event) -> str:
-    # To the graph, a command that failed is a call that worked.
-    has_failed = ended["tool"] == "run_command" and _COMMAND_FAILED.search(ended["result"][-100:])
-    return "✗" if has_failed else _TOOL_MARKS.get(ended["status"], "?")
-
-
 def gist_of(ended: Event) -> str:
     """The result's start is all that shows, and it would pass for the whole."""
-    is_one_page = "\n[More follows: " in ended["result"][-200:]
-    return ("(in part) " if is_one_page else "") + (ended["result"] or ended["status"])
+    unsaid = "outcome unknown" if ended["outcome"] == "unknown" else ended["status"]
+    return ("(in part) " if ended["is_partial"] else "") + (ended["result"] or unsaid)
 
 
 def remark(event: Event) -> str | None:
@@ -79,6 +73,9 @@ class Progress:
         self._screen = screen
         self._pieces: list[str] = []
         self.last_streamed = ""
+        # The lines of the calls under way, by id, and the one that the latest output stands under.
+        self._running: dict[str, str] = {}
+        self._latest = ""
 
     def __call__(self, event: Event) -> None:
         match event["type"]:
@@ -94,14 +91,20 @@ class Progress:
                 dropped = " The text above is dropped." if self._end_text() and self._screen else ""
                 say(f"{remark(event)}{dropped}")
             case "tool_start":
-                say(f"→ {call_line(event['tool'], event['args'])}")
+                self._latest = event["id"]
+                say(self._running.setdefault(event["id"], f"→ {call_line(event['tool'], event['args'])}"))
             case "tool_output":
+                if event["id"] != self._latest and event["id"] in self._running:
+                    self._latest = event["id"]
+                    say(f"… {self._running[event['id']][2:]}")
                 say("\n".join(f"  │ {visible(line)}" for line in event["text"].splitlines()[-_OUTPUT_LINES:]))
             case "tool_end":
-                mark, outcome = mark_of(event), one_line(gist_of(event))
+                self._running.pop(event["id"], None)
+                self._latest = ""
+                mark, outcome = MARKS[event["outcome"]], one_line(gist_of(event))
                 say(f"{mark} {one_line(event['tool'])} {event['seconds']:.1f}s: {outcome}")
             case "plan":
-                steps = " ".join(f"[{STEP_MARKS[step['status']]}] {step['id']}" for step in event["steps"])
+                steps = " ".join(f"[{MARKS[step['status']]}] {step['id']}" for step in event["steps"])
                 say(f"Plan: {one_line(steps, 400)}")
             case _ if text := remark(event):
                 say(text)

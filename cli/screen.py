@@ -9,7 +9,7 @@ from rich.text import Text
 from ..common.progress import Event
 from .draw import beside, console, cut, encoded, paragraph, plain
 from .markdown import MarkdownStream
-from .progress import STEP_MARKS, gist_of, mark_of, remark
+from .progress import MARKS, gist_of, remark
 from .text import call_line, one_line
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -33,7 +33,8 @@ class Screen:
         self._open: list[Text] | None = None
         self._running: dict[str, Event] = {}
         self._plans: dict[str, Event] = {}
-        self._output = self._printed = ""
+        self._outputs: dict[str, str] = {}
+        self._printed = ""
         self._doing, self._since = "Starting", time.monotonic()
         # The live rows now on the terminal, and the finished ones of the reply under way: less those still to be
         # drawn that came before it.
@@ -56,12 +57,12 @@ class Screen:
                 self._running[event["id"]] = event
                 self._begin("Running")
             case "tool_output":
-                self._output = (self._output + event["text"])[-_OUTPUT_CHARS:]
+                self._outputs[event["id"]] = (self._outputs.get(event["id"], "") + event["text"])[-_OUTPUT_CHARS:]
             case "tool_end":
                 self._running.pop(event["id"], None)
                 self._finished += _outcome(event)
                 self._kind = self._kind if self._stream else "tool"
-                self._output = self._output if self._running else ""
+                self._outputs.pop(event["id"], None)
             case "plan":
                 self._plans[event["id"]] = event
             case "printed":
@@ -80,8 +81,7 @@ class Screen:
             *self._held[-console().height :],
             *(self._open or ()),
             *(row for plan in self._plans.values() for row in _checklist(plan)),
-            *(cut(Text.assemble(("→ ", "cyan"), _call(event))) for event in self._running.values()),
-            *_tail(self._output),
+            *(row for event in self._running.values() for row in _under_way(event, self._outputs.get(event["id"], ""))),
             cut(Text.assemble((spinner, "cyan"), (f" {self._doing} {seconds:.0f}s · Ctrl-C stops", "dim"))),
         ]
         # The cursor cannot go back to a row that has scrolled away.
@@ -157,10 +157,14 @@ def _call(event: Event) -> Text:
     return Text.assemble((name, "bold"), bracket, rest)
 
 
+def _under_way(event: Event, output: str) -> list[Text]:
+    return [cut(Text.assemble(("→ ", "cyan"), _call(event))), *_tail(output)]
+
+
 def _outcome(event: Event) -> list[Text]:
-    mark, took = mark_of(event), f" {event['seconds']:.1f}s"
+    mark, took = MARKS[event["outcome"]], f" {event['seconds']:.1f}s"
     is_command = event["tool"] == "run_command" and event["result"]
-    line = Text.assemble((mark, _COLOURS[mark]), " ", cut(_call(event), len(took) + 2), (took, "dim"))
+    line = Text.assemble((mark, _COLOURS.get(mark, "")), " ", cut(_call(event), len(took) + 2), (took, "dim"))
     if is_command:
         return [line, *_tail(event["result"][-_OUTPUT_CHARS:])]
     result = Text(one_line(gist_of(event), 3 * console().width), "dim")
@@ -179,6 +183,6 @@ def _tail(output: str) -> list[Text]:
 def _checklist(plan: Event) -> list[Text]:
     rows = [Text("Plan", "bold")]
     for step in plan["steps"]:
-        mark, name = STEP_MARKS[step["status"]], f" {one_line(step['id'])} "
+        mark, name = MARKS[step["status"]], f" {one_line(step['id'])} "
         rows.append(cut(Text.assemble((f"  [{mark}]", _COLOURS.get(mark, "")), name, (one_line(step["tool"]), "dim"))))
     return rows

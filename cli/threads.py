@@ -24,6 +24,7 @@ _LISTED_AT_A_TERMINAL = 20
 _LONGEST_ID = 36
 _FEWEST_CELLS_FOR_WORKSPACES = 64
 _STATUS_STYLES = {"waiting": "yellow", "running": "cyan", "failed": "red", "done": "dim"}
+_OUTCOME_STYLES = {"done": "green", "failed": "red"}
 _ROLE_STYLES = {"user": "cyan", "assistant": "bold", "note": "dim"}
 
 
@@ -98,12 +99,24 @@ def _print_step(step: dict[str, Any]) -> None:
     text, is_result = step["content"].replace("\r\n", "\n"), step["role"] == "tool"
     if is_result and len(text) > _RESULT_CHARS:
         text = f"{text[:_RESULT_CHARS]}… ({len(text):,} characters; `pawl export` has them all)"
-    calls = (f"→ {call_line(call['name'], call['args'], 400)}" for call in step.get("tool_calls", ()))
+    calls = (line for call in step.get("tool_calls", ()) for line in _call_lines(call))
     if step["role"] == "user":
         print()
-    style = _ROLE_STYLES.get(step["role"], "red" if step.get("status") == "error" else "green")
+    style = _ROLE_STYLES.get(step["role"], _OUTCOME_STYLES.get(step.get("outcome", ""), "yellow"))
     heading = f"{step['step']:>3} {one_line(step.get('tool') or step['role'])}: "
     _print_under(heading, style, "\n".join([*visible(text).splitlines(), *calls]), "dim" if is_result else "")
+
+
+def _call_lines(call: dict[str, Any]) -> list[str]:
+    # The result of a plan that has ended lists its steps itself.
+    steps = call.get("steps", ()) if call["outcome"] == "pending" else ()
+    return [
+        f"→ {call_line(call['name'], call['args'], 400)}{views.remarks(call)}",
+        *(
+            one_line(f"[{each['id']}] {each['tool']}: {each['outcome']} {each.get('result', '')}", 400)
+            for each in steps
+        ),
+    ]
 
 
 def _print_under(heading: str, heading_style: str, text: str, style: str) -> None:

@@ -8,26 +8,32 @@ from langgraph.types import StateSnapshot
 
 from ..app.served_run import Answer
 from ..app.workshop import Prepared
+from ..checkpoints.calls import open_calls
+from ..checkpoints.ledger import REAL_SAVER, ledger_for
 from ..common.errors import RefusedAnswer, UsageError
 from ..common.modes import ASYNC
 from ..nodes.approval import check_answer
 from ..web.bodies import NewRun, read
+from ..web.wire import Json
 from . import aegra
 from .graph import agent, worker
 
-router = APIRouter(prefix="/threads/{thread_id}/runs")
+router = APIRouter(prefix="/threads/{thread_id}")
 
 
-@router.post("")
-@router.post("/stream")
-@router.post("/wait")
+@router.get("/calls")
+async def calls(request: Request, thread_id: str) -> Json:
+    state = await _state_for(request.state.user, thread_id)
+    ledger = ledger_for({"configurable": {"thread_id": thread_id, REAL_SAVER: aegra.saver()}}, ASYNC)
+    return Json(await open_calls(ledger.get, state.values.get("messages", [])))
+
+
+@router.post("/runs")
+@router.post("/runs/stream")
+@router.post("/runs/wait")
 async def start(request: Request, thread_id: str) -> Any:
     body, user = await read(request, NewRun), request.state.user
-    # Before anything is read of the thread. One that does not exist yet is made for this user.
-    owners = await aegra.rows("SELECT user_id FROM thread WHERE thread_id = %s", thread_id)
-    if owners != [{"user_id": user}] and (owners or body.if_not_exists != "create"):
-        raise HTTPException(404, f"Thread '{thread_id}' not found")
-    state = await agent.copy({"checkpointer": aegra.saver()}).aget_state({"configurable": {"thread_id": thread_id}})
+    state = await _state_for(user, thread_id, may_be_new=body.if_not_exists == "create")
     if (body.checkpoint or body).checkpoint_id not in (None, state.config.get("configurable", {}).get("checkpoint_id")):
         raise HTTPException(409, "That is not the thread's latest checkpoint.")
     order, prepared = body.order(), await ASYNC.offload(worker().prepare)
@@ -45,6 +51,13 @@ async def start(request: Request, thread_id: str) -> Any:
     how = {"assistant_id": body.assistant_id, "stream_mode": body.stream_mode}
     how["on_disconnect"] = body.on_disconnect or "continue"
     return await aegra.start_run(request.url.path.rpartition("/runs")[2].strip("/"), thread_id, fields | how, user)
+
+
+async def _state_for(user: str, thread_id: str, *, may_be_new: bool = False) -> StateSnapshot:
+    owners = await aegra.rows("SELECT user_id FROM thread WHERE thread_id = %s", thread_id)
+    if owners != [{"user_id": user}] and (owners or not may_be_new):
+        raise HTTPException(404, f"Thread '{thread_id}' not found")
+    return await agent.copy({"checkpointer": aegra.saver()}).aget_state({"configurable": {"thread_id": thread_id}})
 
 
 def _messages(order: list[HumanMessage], state: StateSnapshot, prepared: Prepared) -> list[dict[str, Any]]:

@@ -15,3 +15,6 @@ class Action:
     preview: str = ""
     # A fingerprint of what the preview was made from. The tool gets it back only if a person approved that preview.
     seal: str = ""
+    # It would change a file that exists; and it would replace all of that file.
+    overwrites: bool = False
+    replaces: bool = False

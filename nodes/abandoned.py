@@ -5,7 +5,7 @@ from typing import Any
 from langchain_core.messages import AnyMessage
 from langgraph.types import Command
 
-from .effects import OUTCOME_UNKNOWN, attempts_at, messages_and_updates
+from .effects import attempts_at, messages_and_updates, unknown_result
 from .plan_progress import PlanProgress
 from .setup import Setup, Step
 from .state import Turn, error_result
@@ -21,5 +21,6 @@ async def close_abandoned_calls(setup: Setup, step: Step, turn: Turn) -> tuple[l
             outputs += await plan.outputs()
         else:
             attempts = await attempts_at(step.ledger, turn.key(call))
-            outputs += attempts.outputs or [error_result(call, OUTCOME_UNKNOWN if attempts.count else _DECLINED)]
+            never_ran = error_result(call, _DECLINED, "declined")
+            outputs += attempts.outputs or [unknown_result(call, attempts.edited) if attempts.count else never_ran]
     return messages_and_updates(outputs)

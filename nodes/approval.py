@@ -12,10 +12,10 @@ from typing_extensions import TypedDict
 
 from ..common.progress import report
 from . import stock
-from .effects import OUTCOME_UNKNOWN, attempts_at, digest
+from .effects import Attempts, attempts_at, digest, unknown_result
 from .plan_progress import PlanProgress
 from .setup import Ask, Permit, Refuse, Setup, Step, judge, judge_all
-from .state import State, error_result, last_turn, with_ids
+from .state import State, error_result, last_turn, marked, with_ids
 from .tools import Grant
 
 Request = dict[str, Any]
@@ -66,14 +66,15 @@ async def seek_approval(setup: Setup, step: Step, state: State) -> Command[Liter
     if requests:
         # Checked before it is stored: a bad answer that was stored would block the pause for good.
         checked = Annotated[Answer, AfterValidator(lambda answer: check_answer(setup, requests, answer))]
-        decisions = interrupt(_pause(requests), response_schema=cast(type[Answer], checked))["decisions"]
+        decisions = interrupt(_pause(setup, requests), response_schema=cast(type[Answer], checked))["decisions"]
 
     grants: dict[str | None, Grant] = dict(review["settled"])
     for request, decision in zip(requests, decisions, strict=True):
         if decision["type"] != "later":
-            named = {name: request[name] for name in ("id", "tool", "args")}
+            named = {name: request[name] for name in ("id", "call_id", "tool", "args")}
             report("decision", **named, decision=decision["type"], by="person")
-            grants[request["call_id"]] = await _grant(setup, step, waiting[request["call_id"]], request, decision)
+            if grant := await _grant(setup, step, waiting[request["call_id"]], request, decision):
+                grants[request["call_id"]] = grant
     return _onward(setup, [(each, grants[call_id]) for call_id, each in waiting.items() if call_id in grants])
 
 
@@ -92,19 +93,19 @@ async def _review(setup: Setup, step: Step, waiting: Collection[_Waiting]) -> di
     """Sort the calls into those that the gate settles, one way or the other, and those that need a person."""
     review: dict[str, Any] = {"settled": {}, "requests": []}
     tried = [await attempts_at(step.ledger, each.key) for each in waiting]
-    cases = [(each.edited(attempts.edited), each.state) for each, attempts in zip(waiting, tried, strict=True)]
+    versions = [await _latest_version(step, each, attempts) for each, attempts in zip(waiting, tried, strict=True)]
+    cases = [(each.edited(edited), each.state) for each, (_, edited) in zip(waiting, versions, strict=True)]
     verdicts = await judge_all(setup, step, cases)
-    for each, attempts, (call, _), verdict in zip(waiting, tried, cases, verdicts, strict=True):
+    for attempts, (request_id, edited), (call, _), verdict in zip(tried, versions, cases, verdicts, strict=True):
         if attempts.count and not isinstance(verdict, Refuse):
             asked = verdict if isinstance(verdict, Ask) else Ask("", seal=verdict.seal if verdict else "")
             verdict = replace(
                 asked, description=_RAN_BEFORE if attempts.outputs else _UNCERTAIN, kind="uncertain", rule=None
             )
-        request_id = digest(step.ledger.thread_id, each.key, attempts.count, call["name"], call["args"])[:10]
         if isinstance(verdict, Permit):
             verdict = await _doubt(step, verdict, f"doubt/{request_id}") or verdict
         if not isinstance(verdict, Ask):
-            review["settled"][call["id"]] = _settled(call, verdict)
+            review["settled"][call["id"]] = {"edited": edited, **_settled(call, verdict)}
             continue
         request = {
             "id": request_id,
@@ -113,11 +114,21 @@ async def _review(setup: Setup, step: Step, waiting: Collection[_Waiting]) -> di
             "args": call["args"],
             **vars(verdict),
         }
-        request |= {"attempt": attempts.count, "edited": attempts.edited, "had_result": attempts.outputs is not None}
+        request |= {"attempt": attempts.count, "edited": edited, "had_result": attempts.outputs is not None}
         # A request that is put off and asked again keeps the preview that the person saw.
         place = f"request/{request_id}"
         review["requests"].append(await step.ledger.get(place) or await step.ledger.keep(place, request))
     return review
+
+
+async def _latest_version(step: Step, waiting: _Waiting, attempts: Attempts) -> tuple[str, dict[str, Any] | None]:
+    """The id of the call's request, and the person's edit that it is about."""
+    edited = attempts.edited
+    call = waiting.edited(edited)
+    request_id = digest(step.ledger.thread_id, waiting.key, attempts.count, call["name"], call["args"])[:10]
+    while later := await step.ledger.get(f"edit/{request_id}"):
+        request_id, edited = digest(request_id, later)[:10], later
+    return request_id, edited
 
 
 async def _doubt(step: Step, permit: Permit, place: str) -> Ask | None:
@@ -134,12 +145,13 @@ async def _doubt(step: Step, permit: Permit, place: str) -> Ask | None:
 def _settled(call: ToolCall, verdict: Ask | Refuse | Permit | None) -> Grant:
     if not isinstance(verdict, Refuse):
         return {"seal": verdict.seal} if verdict else {}
-    named = {"id": call["id"], "tool": call["name"], "args": call["args"]}
+    named = {"id": call["id"], "call_id": call["id"], "tool": call["name"], "args": call["args"]}
     report("decision", **named, decision="forbid", by="policy", reason=verdict.reason)
-    return {"result": error_result(call, verdict.reason)}
+    return {"result": error_result(call, verdict.reason, verdict.outcome)}
 
 
-async def _grant(setup: Setup, step: Step, waiting: _Waiting, request: Request, decision: Decision) -> Grant:
+async def _grant(setup: Setup, step: Step, waiting: _Waiting, request: Request, decision: Decision) -> Grant | None:
+    """None if the person must be asked again."""
     call, is_uncertain = waiting.call, request["kind"] == "uncertain"
     if is_uncertain and (decision["type"] == "reject" or not request["had_result"]):
         # A result that the person chose to keep, or that has come in since they were asked, is taken up.
@@ -147,15 +159,23 @@ async def _grant(setup: Setup, step: Step, waiting: _Waiting, request: Request, 
         if attempts.outputs:
             return {"attempt": attempts.count - 1, "edited": attempts.edited}
     if decision["type"] == "approve":
-        return {name: request[name] for name in ("attempt", "edited", "seal")}
+        return {"approved": True, **{name: request[name] for name in ("attempt", "edited", "seal")}}
     if decision["type"] == "edit" and (edited := decision.get("edited_action")):
         # The person has approved their own edit, but a rule can still forbid it, and it needs a seal of its own.
         verdict = await judge(setup, step, waiting.edited(edited), waiting.state)
-        return {"attempt": request["attempt"], "edited": edited, **_settled(call, verdict)}
+        grant = {"attempt": request["attempt"], "edited": edited, **_settled(call, verdict)}
+        if not isinstance(verdict, Ask) or not verdict.overwrites:
+            return grant
+        if verdict.overwrites == request.get("overwrites"):
+            # The file that they saw, which must still be as they saw it.
+            return {**grant, "approved": True, "seal": request["seal"]}
+        await step.ledger.add(f"edit/{request['id']}", edited)
+        return None
     if decision["type"] == "reject" and is_uncertain:
         reason = f" The user chose not to run it again: {why}" if (why := decision.get("message")) else ""
-        return {"result": error_result(call, OUTCOME_UNKNOWN + reason)}
-    return {"result": with_ids(stock.answer_message(call, cast(Any, decision)))[0]}
+        return {"result": unknown_result(call, request["edited"], reason)}
+    result = stock.answer_message(call, cast(Any, decision))
+    return {"result": with_ids(marked(result, outcome="declined") if decision["type"] == "reject" else result)[0]}
 
 
 def _onward(setup: Setup, granted: list[tuple[_Waiting, Grant]]) -> Command[Any]:
@@ -171,7 +191,7 @@ def _onward(setup: Setup, granted: list[tuple[_Waiting, Grant]]) -> Command[Any]
     return Command(update={"messages": results} if results else None, goto=sends or "model")
 
 
-def _pause(requests: list[Request]) -> dict[str, Any]:
+def _pause(setup: Setup, requests: list[Request]) -> dict[str, Any]:
     """In the shape of LangChain's `HumanInTheLoopMiddleware`, which chat interfaces know how to draw."""
     actions = [
         {
@@ -179,11 +199,17 @@ def _pause(requests: list[Request]) -> dict[str, Any]:
             "args": request["args"],
             "description": "\n\n".join(filter(None, [request["description"], request["preview"]])),
             **({"kind": request["kind"]} if request["kind"] != "approval" else {}),
+            **(_details(request) if setup.detailed_pauses else {}),
         }
         for request in requests
     ]
     configs = [{"action_name": request["tool"], "allowed_decisions": list(request["allowed"])} for request in requests]
     return {"action_requests": actions, "review_configs": configs}
+
+
+def _details(request: Request) -> dict[str, Any]:
+    named = {name: request[name] for name in ("id", "call_id", "preview")}
+    return {**named, "reason": request["description"], "is_diff": request.get("is_diff", False)}
 
 
 def check_answer(setup: Setup, requests: list[Request], answer: Answer) -> Answer:

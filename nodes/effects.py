@@ -9,12 +9,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.messages import AnyMessage, ToolCall
+from langchain_core.messages import AnyMessage, ToolCall, ToolMessage
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 from ..checkpoints.ledger import Ledger
 from ..checkpoints.marks import OUTCOME
+from .state import error_result, marked
 
 # What a tool gave back: its result message, and any commands.
 Outputs = list[Any]
@@ -31,6 +32,11 @@ class Attempts:
     # A person's edit that the last attempt ran with.
     edited: dict[str, Any] | None = None
     outputs: Outputs | None = None
+
+
+def unknown_result(call: ToolCall, edited: dict[str, Any] | None, more: str = "") -> ToolMessage:
+    result = error_result(call, OUTCOME_UNKNOWN + more, "unknown")
+    return marked(result, args=edited["args"]) if edited else result
 
 
 def claim_key(key: str, attempt: int) -> str:

@@ -53,15 +53,16 @@ async def _run_step(progress: PlanProgress, each: PlanStep, state: State, grants
     grant = grants.get(call["id"] or "")
     if grant is None and (verdict := await judge(setup, step, call, progress.seen_in(state))):
         if isinstance(verdict, Refuse) or not step.ledger.durable:
-            reason = verdict.reason if isinstance(verdict, Refuse) else _CANNOT_WAIT
-            await progress.record(each, [error_result(call, reason)])
+            refusal = verdict if isinstance(verdict, Refuse) else Refuse(_CANNOT_WAIT)
+            await progress.record(each, [error_result(call, refusal.reason, refusal.outcome)])
         return
     grant = grant or {}
     if "result" in grant:
         await progress.record(each, [grant["result"]])
         return
     try:
-        outputs = await perform(setup, step, state, progress.key_of(each), call, grant, tell_of_edit=False)
+        is_used = any(each.id in other.uses for other in progress.steps)
+        outputs = await perform(setup, step, state, progress.key_of(each), call, grant, in_plan=True, is_used=is_used)
     except GraphInterrupt:
         # The steps share one task, whose answers LangGraph hands out by position: one step would get another's.
         outputs = [error_result(call, _OWN_PAUSE)]
@@ -70,7 +71,7 @@ async def _run_step(progress: PlanProgress, each: PlanStep, state: State, grants
 
 
 def _report_checklist(progress: PlanProgress, started: set[str], running: set[str]) -> None:
-    statuses = progress.statuses()
+    statuses: dict[str, str] = {**progress.statuses()}
     for step_id in started:
         if statuses[step_id] == "pending":
             statuses[step_id] = "running" if step_id in running else "waiting"

@@ -1,17 +1,18 @@
 """How far a plan has come. Each step's result is in the ledger, so that no kill or pause makes it run again."""
 
 import json
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import Any, cast
 
 from langchain_core.messages import ToolCall, ToolMessage
 
-from ..checkpoints.marks import UNTRUSTED, WHOLE_ID, WHOLE_TEXT, ledger_key
+from ..checkpoints.calls import Outcome, StepState, state_of, with_text
+from ..checkpoints.marks import NO_VALUE, UNTRUSTED, VALUE, WHOLE_ID, WHOLE_TEXT, ledger_key
 from ..tools.plan import PlanStep, filled, parse_plan, with_types
-from .effects import OUTCOME_UNKNOWN, Outputs, attempts_at, messages_and_updates
+from .effects import Outputs, attempts_at, messages_and_updates, unknown_result
 from .results import finished
 from .setup import Setup, Step
-from .state import State
+from .state import State, marked
 
 # The plan's own result holds those of its steps, each already cut.
 _RESULTS_IN_A_REPORT = 8
@@ -34,7 +35,7 @@ class PlanProgress:
             return begun
         usable = [name for name in setup.toolbox.by_name if name not in setup.toolbox.planners]
         steps = parse_plan(call["args"], usable)
-        await step.ledger.add(f"plan/{key}", [vars(each) | {"needs": sorted(each.needs)} for each in steps])
+        await step.ledger.add(f"plan/{key}", [asdict(each) | {"needs": sorted(each.needs)} for each in steps])
         return await cls.load(setup, step, key, call) or cls(setup, step, key, call, steps)
 
     @classmethod
@@ -63,17 +64,27 @@ class PlanProgress:
         results = [message for message in messages if message.type == "tool"]
         return results[0] if results else ToolMessage("", tool_call_id=step_id)
 
-    def statuses(self) -> dict[str, str]:
-        """done, failed, skipped (it needs one that failed) or pending."""
-        status = {each.id: "pending" for each in self.steps}
-        status |= {step_id: "failed" if self.result(step_id).status == "error" else "done" for step_id in self.ended}
+    def statuses(self) -> dict[str, Outcome]:
+        """A step is skipped if it needs one that has ended in any way but done."""
+        status: dict[str, Outcome] = {
+            each.id: state_of(self.result(each.id))["outcome"]
+            if each.id in self.ended
+            else ("failed" if self._why_no_value(each) else "pending")
+            for each in self.steps
+        }
         while skipped := [
             each.id
             for each in self.steps
-            if status[each.id] == "pending" and any(status[need] in ("failed", "skipped") for need in each.needs)
+            if status[each.id] == "pending" and any(status[need] not in ("pending", "done") for need in each.needs)
         ]:
             status |= dict.fromkeys(skipped, "skipped")
         return status
+
+    def _why_no_value(self, each: PlanStep) -> str | None:
+        for used in each.uses:
+            if used in self.ended and (why := self.result(used).response_metadata.get(NO_VALUE)):
+                return f"Error: not run, because {{{{{used}}}}} has no whole value. {why}"
+        return None
 
     def ready(self) -> list[PlanStep]:
         status = self.statuses()
@@ -85,7 +96,7 @@ class PlanProgress:
 
     async def call_of(self, each: PlanStep) -> ToolCall:
         """With its final arguments, made from whole results and not from cut ones."""
-        results = {need: await self._whole(self.result(need)) for need in each.needs}
+        results = {used: await self._value(self.result(used)) for used in each.uses}
         tool = self.setup.toolbox.by_name.get(each.tool)
         args = with_types(filled(each.args, results.__getitem__), each.args, tool.args if tool and results else {})
         return ToolCall(name=each.tool, args=args, id=f"{self.call['id']}.{each.id}", type="tool_call")
@@ -97,34 +108,43 @@ class PlanProgress:
     async def outputs(self) -> Outputs:
         """The plan's own result, and its steps' state updates."""
         status = self.statuses()
-        lines = [f"[{each.id}] {each.tool}: {await self._outcome(each, status[each.id])}" for each in self.steps]
-        failed = any(outcome != "done" for outcome in status.values())
+        steps = [await self._state(each, status[each.id]) for each in self.steps]
         report = ToolMessage(
-            "\n".join(lines),
+            "\n".join(map(self._line, steps)),
             name=self.call["name"],
             tool_call_id=self.call["id"],
-            status="error" if failed else "success",
+            status="success" if all(each["outcome"] == "done" for each in steps) else "error",
         )
+        # One step of unknown outcome makes the plan's unknown too, so that nobody takes it for safe to repeat.
+        outcomes = {each["outcome"] for each in steps}
+        worst = next((each for each in ("unknown", "failed", "declined", "skipped") if each in outcomes), "done")
+        report = marked(report, outcome="declined" if worst == "skipped" else worst, steps=steps)
         limit = self.setup.result_chars and self.setup.result_chars * _RESULTS_IN_A_REPORT
         untrusted = any(UNTRUSTED in self.result(step_id).response_metadata for step_id in self.ended)
         updates = [update for record in self.ended.values() for update in messages_and_updates(record["outputs"])[1]]
         return [await finished(self.setup, self.step, report, limit, untrusted=untrusted), *updates]
 
-    async def _outcome(self, each: PlanStep, status: str) -> str:
+    async def _state(self, each: PlanStep, status: Outcome) -> StepState:
+        step: StepState = {"id": each.id, "tool": each.tool, "outcome": status}
         if status == "skipped":
-            return "skipped, because a step that it needs failed."
+            return {**step, "result": "a step that it needs was not done."}
         if status == "pending":
             attempts = await attempts_at(self.step.ledger, self.key_of(each))
-            if attempts.outputs:
-                await self.record(each, attempts.outputs, attempts.edited)
-                return await self._outcome(each, "ended")
-            return OUTCOME_UNKNOWN if attempts.count else "not run."
-        edited = self.ended[each.id]["edited"]
-        changed = f" (the user changed it to {json.dumps(edited, ensure_ascii=False)})" if edited else ""
-        return f"{status}{changed}: {self.result(each.id).text}"
+            if not attempts.count:
+                return {**step, "outcome": "skipped", "result": "not run."}
+            call = ToolCall(name=each.tool, args=each.args, id=each.id)
+            await self.record(each, attempts.outputs or [unknown_result(call, attempts.edited)], attempts.edited)
+        if each.id not in self.ended:
+            return {**step, "result": self._why_no_value(each) or ""}
+        return cast(StepState, {**step, **with_text(self.result(each.id))})
 
-    async def _whole(self, result: ToolMessage) -> str:
+    def _line(self, step: StepState) -> str:
+        edited = self.ended.get(step["id"], {}).get("edited")
+        changed = f" (the user changed it to {json.dumps(edited, ensure_ascii=False)})" if edited else ""
+        return f"[{step['id']}] {step['tool']}: {step['outcome']}{changed}: {step.get('result')}"
+
+    async def _value(self, result: ToolMessage) -> str:
         marks = result.response_metadata
-        if WHOLE_ID not in marks:
-            return str(result.text)
+        if VALUE in marks or WHOLE_ID not in marks:
+            return marks.get(VALUE, str(result.text))
         return marks.get(WHOLE_TEXT) or await self.step.ledger.get(ledger_key(marks[WHOLE_ID]))

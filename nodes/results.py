@@ -7,18 +7,24 @@ from uuid import uuid4
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 
-from ..checkpoints.marks import UNTRUSTED, WHOLE_ID, WHOLE_TEXT, ledger_key
+from ..checkpoints.marks import NO_VALUE, UNTRUSTED, VALUE, WHOLE_ID, WHOLE_TEXT, ledger_key
 from ..common.text import head_and_tail, well_formed
-from ..tools.traits import trait
+from ..tools.traits import NothingDone, Output, current_call, trait
 from .effects import digest
 from .setup import Setup, Step
-from .state import with_ids
+from .state import marked, with_ids
 
 _LARGE_CHARS = 100_000
 
 
 async def for_storing(setup: Setup, step: Step, tool: BaseTool | None, output: Any) -> Any:
     if isinstance(output, ToolMessage):
+        if current_call().is_used:
+            output = await _with_value(setup, step, output)
+        if isinstance(facts := output.artifact, Output):
+            output = output.model_copy(update={"artifact": None})
+            output = marked(output, outcome="failed") if facts.failed else output
+            output = marked(output, is_partial=True) if facts.is_partial else output
         limit = None if trait(tool, "paged") else setup.result_chars
         return await finished(setup, step, output, limit, untrusted=bool(trait(tool, "untrusted")))
     if isinstance(output.update, dict) and "messages" in output.update:
@@ -30,11 +36,25 @@ async def for_storing(setup: Setup, step: Step, tool: BaseTool | None, output: A
     return output
 
 
+async def _with_value(setup: Setup, step: Step, result: ToolMessage) -> ToolMessage:
+    """A later step of its plan gets the whole plain value, or does not run."""
+    facts = result.artifact if isinstance(result.artifact, Output) else Output("")
+    try:
+        if not facts.value and (facts.is_partial or any(_text_of(block) is None for block in _blocks(result))):
+            raise NothingDone("Its result is only a part of the whole, or is not all text.")
+        value = well_formed(await step.mode.offload(facts.value) if facts.value else _whole_text(_blocks(result)))
+        if await _cleaned(setup, step, value) != value:
+            raise NothingDone("Its result holds secrets or personal data.")
+        marks = {VALUE: value} if facts.value else {}
+    except NothingDone as why:
+        marks = {NO_VALUE: str(why)}
+    return result.model_copy(update={"response_metadata": {**result.response_metadata, **marks}})
+
+
 async def finished(setup: Setup, step: Step, result: ToolMessage, limit: int | None, *, untrusted: bool) -> ToolMessage:
     marks = {**result.response_metadata, **({UNTRUSTED: True} if untrusted else {})}
-    blocks = [result.content] if isinstance(result.content, str) else result.content
-    blocks = [await _cleaned(setup, step, block) for block in blocks]
-    whole = "\n".join(text for block in blocks if (text := _text_of(block)) is not None)
+    blocks = [await _cleaned(setup, step, block) for block in _blocks(result)]
+    whole = _whole_text(blocks)
     if limit and len(whole) > limit:
         result_id = marks[WHOLE_ID] = digest(whole)[:8]
         await step.ledger.add(ledger_key(result_id), whole)
@@ -46,6 +66,14 @@ async def finished(setup: Setup, step: Step, result: ToolMessage, limit: int | N
         blocks = [cut] if isinstance(result.content, str) else [{"type": "text", "text": cut}, *others]
     content = blocks[0] if isinstance(result.content, str) else blocks
     return result.model_copy(update={"id": result.id or str(uuid4()), "content": content, "response_metadata": marks})
+
+
+def _blocks(result: ToolMessage) -> list[Any]:
+    return [result.content] if isinstance(result.content, str) else result.content
+
+
+def _whole_text(blocks: list[Any]) -> str:
+    return "\n".join(text for block in blocks if (text := _text_of(block)) is not None)
 
 
 def _text_of(block: Any) -> str | None:

@@ -41,6 +41,9 @@ class Ask:
     seal: str = ""
     # The standing rule that an answer of "always" would add.
     rule: str | None = None
+    is_diff: bool = False
+    # Names what it would overwrite, and how. The person's edit may overwrite only what they were shown.
+    overwrites: str = ""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Refuse:
     """This call must not run; the model is told why."""
 
     reason: str
+    outcome: Literal["failed", "declined"] = "failed"
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,8 @@ class Setup:
     result_chars: int | None = None
     # Applied to the text of every result, before it is stored or sent.
     mask: Callable[[str], str] | None = None
+    # A pause gives each request's id, reason and preview, besides what LangChain's holds.
+    detailed_pauses: bool = False
     # Words the notice on the result of an edited call.
     reviewer: HumanInTheLoopMiddleware = field(default_factory=lambda: HumanInTheLoopMiddleware({}))
     # The model with its tools bound, by what was bound: converting schemas is too slow to do every round.

@@ -20,7 +20,8 @@ from langchain_core.messages import (
 from langgraph.channels import DeltaChannel, EphemeralValue
 from typing_extensions import TypedDict
 
-from ..checkpoints.marks import NOTE, OWN_ID, STOPPED, UNTRUSTED
+from ..checkpoints.calls import CallState, Outcome, key_of, state_of
+from ..checkpoints.marks import CALL, NOTE, STOPPED, UNTRUSTED
 from ..checkpoints.transcript import Transcript, merge
 from ..models.history import all_calls
 
@@ -94,9 +95,7 @@ class Turn:
     superseded: bool
 
     def key(self, call: ToolCall) -> str:
-        """Names a call for good. Providers reuse or omit their ids, so it is our message id and the position."""
-        position = [made["id"] for made in self.reply.tool_calls].index(call["id"])
-        return f"{self.reply.response_metadata.get(OWN_ID, self.reply.id)}/{position}"
+        return key_of(self.reply, [made["id"] for made in self.reply.tool_calls].index(call["id"]))
 
 
 _NO_REPLY = AIMessage("")
@@ -161,5 +160,12 @@ def tally(messages: Sequence[AnyMessage]) -> Tally:
     return total
 
 
-def error_result(call: Any, text: str) -> ToolMessage:
-    return ToolMessage(text, id=str(uuid4()), name=call["name"], tool_call_id=call["id"], status="error")
+def error_result(call: Any, text: str, outcome: Outcome = "failed") -> ToolMessage:
+    result = ToolMessage(text, id=str(uuid4()), name=call["name"], tool_call_id=call["id"], status="error")
+    return result if outcome == "failed" else marked(result, outcome=outcome)
+
+
+def marked(result: ToolMessage, /, **facts: Any) -> ToolMessage:
+    """The result, with more known of its call. `facts` are fields of `CallState`."""
+    state = cast(CallState, {**state_of(result), **facts})
+    return result.model_copy(update={"response_metadata": {**result.response_metadata, CALL: state}})

@@ -9,15 +9,16 @@ from langgraph.errors import GraphBubbleUp, is_invalid_resume
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolRuntime
 from langgraph.types import Command
 
+from ..checkpoints.calls import with_text
 from ..common.errors import StorageError
 from ..common.modes import Mode
 from ..common.progress import report
 from ..tools.traits import NothingDone, OutcomeUnknown, RunningCall, may_repeat, running_call, trait
 from . import stock
-from .effects import OUTCOME_UNKNOWN, Outputs, at_most_once, digest
+from .effects import OUTCOME_UNKNOWN, Outputs, at_most_once, digest, unknown_result
 from .results import for_storing
 from .setup import MissingHook, Setup, Step, wrapped
-from .state import State, error_result, last_turn, tally
+from .state import State, error_result, last_turn, marked, tally
 from .toolbox import is_blocking
 
 _FIRST_RETRY_SECONDS = 0.5
@@ -43,7 +44,15 @@ def unpack(step: Step, sent: list[dict[str, Any]]) -> tuple[ToolCall, Grant, Sta
 
 
 async def perform(
-    setup: Setup, step: Step, state: State, key: str, original: ToolCall, grant: Grant, *, tell_of_edit: bool = True
+    setup: Setup,
+    step: Step,
+    state: State,
+    key: str,
+    original: ToolCall,
+    grant: Grant,
+    *,
+    in_plan: bool = False,
+    is_used: bool = False,
 ) -> Outputs | None:
     """Run a call that is free to run. None if its outcome is uncertain."""
     edited = grant.get("edited")
@@ -51,14 +60,26 @@ async def perform(
     request = _request(setup, step, state, call)
     repeatable = may_repeat(request.tool)
 
+    def with_edit(output: Any) -> Any:
+        if edited and isinstance(output, ToolMessage):
+            output = marked(output, args=call["args"], result=str(output.text))
+        # A plan's own result tells of its steps' edits.
+        return stock.annotate_edited_result(setup.reviewer, output, request, None if in_plan else edited)
+
     async def effect() -> Outputs:
         thread_id, task = step.ledger.thread_id, tally(state["messages"]).task
         running_call.set(
-            RunningCall(digest(thread_id, key)[:32], thread_id, grant.get("seal", ""), (task and task.id) or "")
+            RunningCall(
+                key=digest(thread_id, key)[:32],
+                thread_id=thread_id,
+                seal=grant.get("seal", ""),
+                task=(task and task.id) or "",
+                approved=grant.get("approved", False),
+                id=call["id"] or "",
+                is_used=is_used,
+            )
         )
-        outputs = await _outputs(setup, step, request)
-        told = edited if tell_of_edit else None
-        return [stock.annotate_edited_result(setup.reviewer, output, request, told) for output in outputs]
+        return [*map(with_edit, await _outputs(setup, step, request))]
 
     work = effect() if repeatable else at_most_once(step.ledger, key, grant.get("attempt", 0), edited, call, effect)
     own_limit = trait(request.tool, "timeout")
@@ -69,13 +90,22 @@ async def perform(
     try:
         outputs = await _within(seconds, step.mode, work, can_cancel=not is_blocking(request.tool))
     except OutcomeUnknown as error:
-        told = f"Error: {error}" + ("" if repeatable else f" {OUTCOME_UNKNOWN}")
-        outputs = [error_result(call, told)] if repeatable or not step.ledger.durable else None
+        if repeatable:
+            outputs = [error_result(call, f"Error: {error}")]
+        else:
+            told = error_result(call, f"Error: {error} {OUTCOME_UNKNOWN}", "unknown")
+            outputs = None if step.ledger.durable else [told]
     result = next((output for output in outputs or () if isinstance(output, ToolMessage)), None)
-    status = "uncertain" if outputs is None else result.status if result else "success"
-    took = time.perf_counter() - started
-    text = str(result.text) if result else ""
-    report("tool_end", **named, status=status, seconds=took, result=stock.without_edit_notice(text) if edited else text)
+    known = with_text(result) if result else {"outcome": "unknown" if outputs is None else "done"}
+    report(
+        "tool_end",
+        **named,
+        status="uncertain" if outputs is None else result.status if result else "success",
+        outcome=known["outcome"],
+        seconds=time.perf_counter() - started,
+        result=known.get("result", ""),
+        is_partial=known.get("is_partial", False),
+    )
     return outputs
 
 
@@ -139,7 +169,7 @@ def _executor(setup: Setup, mode: Mode) -> Callable[[ToolCallRequest], Awaitable
                 outcomes[same] = error
         if isinstance(outcomes[same], Exception):
             raise outcomes[same]
-        return error_result(request.tool_call, OUTCOME_UNKNOWN) if outcomes[same] is _UNFINISHED else outcomes[same]
+        return unknown_result(request.tool_call, None) if outcomes[same] is _UNFINISHED else outcomes[same]
 
     return execute
 

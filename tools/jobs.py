@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 MARK = "PAWL_JOB"
 RECORD, LOG, CONTROL, ENDING, SEEN = "job.json", "log", "control", "ending.json", "seen"
+STDOUT, MAX_STDOUT_BYTES = "stdout", 10_000_000
 MAX_RUNNING = 16
 KEPT_ENDED = 50
 _STOP_SECONDS = 10
@@ -59,6 +60,10 @@ class Job:
         seen.write_text(str(end))
         return text
 
+    def stdout(self) -> bytes:
+        """Without what it wrote to stderr. Empty unless the job was started with `keeps_stdout`."""
+        return (self.folder / STDOUT).read_bytes()
+
     def as_json(self) -> dict[str, Any]:
         shown = ("id", "thread_id", "command", "workspace", "started", "running", "status", "exit_code")
         return {name: getattr(self, name) for name in shown}
@@ -75,7 +80,7 @@ def start_job(home: Path, record: dict[str, Any], environment: dict[str, str], l
     os.mkfifo(folder / CONTROL)
     # Open before the record exists, so that nobody takes a job that is starting for one that is lost.
     with open(os.open(folder / CONTROL, os.O_RDWR), "rb") as control:
-        for name in (LOG, SEEN):
+        for name in (LOG, SEEN, STDOUT):
             (folder / name).touch()
         write_json(folder / RECORD, {**record, "started": time.time()})
         keeper = subprocess.Popen(

@@ -19,7 +19,7 @@ from typing import Any
 import psutil
 
 from . import jobs_log
-from .jobs import ENDING, LOG, MARK, RECORD, kill, marked_processes, write_json
+from .jobs import ENDING, LOG, MARK, MAX_STDOUT_BYTES, RECORD, STDOUT, kill, marked_processes, write_json
 from .sandbox_entry import enter, private_environment
 
 _LIFELINE = 0
@@ -30,8 +30,9 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 class Keeper:
-    def __init__(self, job_id: str, record: dict[str, Any], log: int, control: int, temp: Path) -> None:
-        self.id, self.log, self.control = job_id, log, control
+    def __init__(self, folder: Path, record: dict[str, Any], log: int, control: int, temp: Path) -> None:
+        self.id, self.log, self.control = folder.name, log, control
+        self.stdout_file = folder / STDOUT
         self.lifelines = [] if record["background"] else [_LIFELINE]
         self.exit_code: int | None = None
         self.stopped = self.abandoned = False
@@ -47,14 +48,16 @@ class Keeper:
         sandbox = record["sandbox"]
         own = private_environment(Path(sandbox["cache"]), temp) if sandbox else {}
         output, sink = os.pipe()
-        self.outputs = [output]
+        # One pipe keeps the two streams in order, so stdout has its own only when a plan takes its value.
+        self.stdout, stdout_sink = os.pipe() if record["keeps_stdout"] else (None, os.dup(sink))
+        self.outputs = [output] if self.stdout is None else [output, self.stdout]
         self.shell = subprocess.Popen(
             [shutil.which("bash", path=os.defpath) or "/bin/sh", "-c", record["command"]],
             stdin=subprocess.DEVNULL,
-            stdout=sink,
+            stdout=stdout_sink,
             stderr=sink,
             cwd=record["workspace"],
-            env={**os.environ, **own, MARK: job_id},
+            env={**os.environ, **own, MARK: self.id},
             start_new_session=True,
             preexec_fn=partial(
                 enter, [*sandbox["writable"], str(temp.resolve())], sandbox["hidden"], sandbox["read_only"]
@@ -63,6 +66,7 @@ class Keeper:
             else None,
         )
         os.close(sink)
+        os.close(stdout_sink)
 
     def run(self, timeout: float) -> dict[str, Any]:
         """Returns the job's ending."""
@@ -120,8 +124,11 @@ class Keeper:
                 self.abandoned |= ready == _LIFELINE
             elif data:
                 jobs_log.append(self.log, data)
+                if ready == self.stdout and self.stdout_file.stat().st_size <= MAX_STDOUT_BYTES:
+                    with self.stdout_file.open("ab") as file:
+                        file.write(data)
             else:
-                self.outputs = []
+                self.outputs.remove(ready)
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
@@ -141,7 +148,7 @@ def main(folder: Path, control: int) -> None:
     log = os.open(folder / LOG, os.O_RDWR)
     try:
         with tempfile.TemporaryDirectory(prefix="pawl-", ignore_cleanup_errors=True) as temp:
-            keeper = Keeper(folder.name, record, log, control, Path(temp))
+            keeper = Keeper(folder, record, log, control, Path(temp))
             try:
                 ending = keeper.run(math.inf if record["background"] else record["timeout"])
             finally:

@@ -8,11 +8,12 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from jsonschema.validators import validator_for
-from langchain_core.tools import BaseTool, ToolException
+from langchain_core.tools import ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from mcp import MCPError, types
 
 from ..common.modes import background_loop, wait_for
+from .traits import OwnTool
 
 MAX_DESCRIPTION_CHARS = 2000
 MAX_IMAGE_BYTES = 3_500_000
@@ -24,7 +25,7 @@ Block = dict[str, Any]
 Send = Callable[[dict[str, Any]], Coroutine[Any, Any, types.CallToolResult]]
 
 
-class McpTool(BaseTool):
+class McpTool(OwnTool):
     """Not a `StructuredTool`, which would take arguments named `config` or `callbacks` for its own."""
 
     send: Send

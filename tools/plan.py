@@ -5,12 +5,11 @@ import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from langchain_core.tools import StructuredTool
-
-from .traits import NothingDone, read_only
+from .traits import Builtin, NothingDone, read_only
 
 MAX_STEPS = 200
 _REFERENCE = re.compile(r"\{\{([\w-]+)\}\}")
@@ -31,7 +30,7 @@ def _outside_the_graph(**_: Any) -> str:
 
 
 plan = read_only(
-    StructuredTool(
+    Builtin(
         name="plan",
         description="Run several tool calls at once, each when the steps in its `after` are done. "
         "{{id}} in an argument stands for that step's result.",
@@ -53,6 +52,11 @@ class PlanStep:
     args: dict[str, Any]
     # Those named in `after`, and those whose results the arguments use.
     needs: frozenset[str]
+
+    @cached_property
+    def uses(self) -> list[str]:
+        """The steps whose results stand in its arguments."""
+        return _references(self.args)
 
 
 def parse_plan(arguments: dict[str, Any], tools: Collection[str]) -> list[PlanStep]:
@@ -91,8 +95,11 @@ def _step(entry: Any, tools: Collection[str]) -> PlanStep:
         raise NothingDone(f"Step {step_id} cannot use the tool {tool}. The tools are: {', '.join(tools)}.")
     if not isinstance(args, dict) or not isinstance(after, list):
         raise NothingDone(f"In step {step_id}, args must be an object, and after a list of step ids.")
-    used = _REFERENCE.findall(json.dumps(args, ensure_ascii=False))
-    return PlanStep(str(step_id), tool, args, frozenset([*map(str, after), *used]))
+    return PlanStep(str(step_id), tool, args, frozenset([*map(str, after), *_references(args)]))
+
+
+def _references(args: dict[str, Any]) -> list[str]:
+    return _REFERENCE.findall(json.dumps(args, ensure_ascii=False))
 
 
 def filled(value: Any, result_of: Callable[[str], str]) -> Any:

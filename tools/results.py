@@ -8,7 +8,7 @@ from langgraph.prebuilt import ToolRuntime
 from ..checkpoints.ledger import ledger_for
 from ..checkpoints.marks import WHOLE_ID, WHOLE_TEXT, ledger_key
 from ..common.modes import Mode
-from .traits import Builtin, NothingDone, read_only
+from .traits import Builtin, NothingDone, Output, read_only
 
 _AROUND_MATCH = 120
 _MORE = '\n[More follows: call read_result with id="{}", offset={}]'
@@ -17,7 +17,7 @@ _MORE = '\n[More follows: call read_result with id="{}", offset={}]'
 def result_reader(page_chars: int = 8000) -> Builtin:
     async def read_result(
         mode: Mode, id: str, runtime: ToolRuntime[Any, Any], offset: int = 0, search: str = ""
-    ) -> str:
+    ) -> Output:
         """Read on in a result that was cut, or search it for some text."""
         whole = await ledger_for(runtime.config, mode).get(ledger_key(id))
         whole = _from_history(runtime.state["messages"], id) if whole is None else whole
@@ -25,7 +25,8 @@ def result_reader(page_chars: int = 8000) -> Builtin:
             raise NothingDone(f"offset must be from 0 to {len(whole)}.")
         room = max(page_chars - len(_MORE.format(id, len(whole))), 1)
         text, end = _matches(whole, search, offset, room) if search else (whole[offset : offset + room], offset + room)
-        return text + (_MORE.format(id, end) if end < len(whole) else "")
+        has_more = end < len(whole)
+        return Output(text + (_MORE.format(id, end) if has_more else ""), is_partial=has_more)
 
     return read_only(Builtin.in_both_modes(read_result, metadata={"paged": True}))
 

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,9 +14,9 @@ from ..common.errors import UsageError
 from ..common.modes import Mode
 from ..common.progress import report
 from ..guards.action import Action
-from .jobs import MAX_RUNNING, Job, all_jobs, find_job, look_up, running_jobs, start_job, stop_job
+from .jobs import MAX_RUNNING, MAX_STDOUT_BYTES, Job, all_jobs, find_job, look_up, running_jobs, start_job, stop_job
 from .sandbox import NoSandbox, command_environment, own_code_in, plan_sandbox
-from .traits import Builtin, NothingDone, current_call, safe_to_repeat
+from .traits import Builtin, NothingDone, Output, current_call, safe_to_repeat
 
 MAX_TIMEOUT, MAX_WAIT = 3600, 60
 # Linux takes 128 KB in one argument.
@@ -66,7 +67,7 @@ class _Shell:
 
     async def run_command(
         self, mode: Mode, command: str, timeout: float = 120, background: bool = False, unconfined: bool = False
-    ) -> str:
+    ) -> Output:
         """Run a bash command in the workspace, sandboxed. Servers need background."""
         if not background and not 0 < timeout <= MAX_TIMEOUT:
             raise NothingDone(f"timeout must be above 0 and at most {MAX_TIMEOUT} seconds. For longer, use background.")
@@ -74,6 +75,7 @@ class _Shell:
             raise NothingDone(f"command must have 1 to {MAX_COMMAND_BYTES} bytes and no NUL. Put a long one in a file.")
         sandbox = await mode.offload(self._clearance, command, background, unconfined)
         record = {"command": command, "timeout": timeout, "background": background, "sandbox": sandbox}
+        record["keeps_stdout"] = current_call().is_used and not background
         # However this call or Pawl ends, our end of the pipe closes, and the keeper kills a foreground command.
         theirs, ours = os.pipe()
         try:
@@ -85,7 +87,9 @@ class _Shell:
         finally:
             os.close(ours)
 
-    async def job(self, mode: Mode, action: Literal["list", "read", "stop"], id: str = "", wait: float = 0) -> str:
+    async def job(
+        self, mode: Mode, action: Literal["list", "read", "stop"], id: str = "", wait: float = 0
+    ) -> str | Output:
         """List background jobs, read one's new output after wait seconds, or stop one."""
         if action == "list":
             jobs = await mode.offload(all_jobs, self.home, current_call().thread_id)
@@ -150,11 +154,11 @@ async def _follow(mode: Mode, job: Job, seconds: float, *, live: bool = True) ->
         if live:
             text, shown = await mode.offload(job.output, shown, _LIVE_BYTES)
             if text:
-                report("tool_output", text=text)
+                report("tool_output", id=current_call().id, text=text)
     return job
 
 
-def _result(job: Job, sandbox: dict[str, Any] | None = None) -> str:
+def _result(job: Job, sandbox: dict[str, Any] | None = None) -> Output:
     """The status comes last, where it survives the cutting of a long result."""
     output = job.unread_output().rstrip("\n")
     hint = _OWN_CODE_HINT if sandbox and sandbox["read_only"] else _SANDBOX_HINT
@@ -164,4 +168,20 @@ def _result(job: Job, sandbox: dict[str, Any] | None = None) -> str:
         _LEFTOVERS.format(job.leftovers) if job.leftovers else "",
         f"[job {job.id}: {job.status}]" if job.background else f"[{job.status}]",
     ]
-    return "\n".join(filter(None, lines))
+    text = "\n".join(filter(None, lines))
+    failed = not job.running and job.exit_code != 0
+    if job.background:
+        return Output(text, lambda: job.id, failed=failed)
+    # Read now, since the job's folder goes when the call ends.
+    return Output(text, partial(_value_of, job.stdout()), failed=failed)
+
+
+def _value_of(stdout: bytes) -> str:
+    if len(stdout) > MAX_STDOUT_BYTES:
+        raise NothingDone(f"Its output is over {MAX_STDOUT_BYTES // 10**6} MB.")
+    try:
+        text = stdout.decode()
+    except UnicodeDecodeError:
+        raise NothingDone("Its output is not UTF-8 text.") from None
+    # One line is a word, such as a path or an id. Several are a text, whose last line end belongs to it.
+    return text.removesuffix("\n") if text.count("\n") == 1 else text

@@ -15,6 +15,7 @@ from ..common.modes import ASYNC, BLOCKING, finish
 from ..guards.action import Action
 
 AnyTool = TypeVar("AnyTool", bound=Callable[..., Any] | BaseTool)
+_PUBLIC_TRAITS = ("read_only", "safe_to_repeat", "timeout", "advanced")
 
 
 class NothingDone(Exception):
@@ -25,6 +26,19 @@ class OutcomeUnknown(Exception):
     """Raised by a tool that cannot tell whether its effect took place. The call then pauses as uncertain."""
 
 
+@dataclass(frozen=True)
+class Output:
+    """What a built-in tool returns when the text for the model is not the whole story."""
+
+    text: str
+    # Gives the whole plain value, for `{{id}}` in a plan, or raises `NothingDone`. Without it, the text is the value.
+    value: Callable[[], str] | None = None
+    # The tool ran, but its work failed, as when a command exits with an error.
+    failed: bool = False
+    # The text is one page of something longer.
+    is_partial: bool = False
+
+
 class _Arguments(BaseModel):
     @classmethod
     @lru_cache(64)
@@ -33,7 +47,11 @@ class _Arguments(BaseModel):
         return super().model_json_schema(*args, **kwargs)
 
 
-class Builtin(StructuredTool):
+class OwnTool(BaseTool):
+    """A tool that Pawl made. Anyone else's metadata may use the names of our internal traits for something else."""
+
+
+class Builtin(OwnTool, StructuredTool):
     """A tool that can say what a call would do. `assess` takes the call's arguments and changes nothing."""
 
     assess: Callable[..., Action] | None = None
@@ -48,27 +66,42 @@ class Builtin(StructuredTool):
             if name != "runtime"
         }
         schema = create_model(fields["name"], __base__=_Arguments, __doc__=fields["description"], **arguments)
-        return cls(func=function, coroutine=coroutine, args_schema=schema, **fields)
+
+        @wraps(function)
+        def blocking(*args: Any, **kwargs: Any) -> tuple[str, Output | None]:
+            return _with_artifact(function(*args, **kwargs))
+
+        @wraps(coroutine or function)
+        async def waiting(*args: Any, **kwargs: Any) -> tuple[str, Output | None]:
+            assert coroutine
+            return _with_artifact(await coroutine(*args, **kwargs))
+
+        forms = {"func": blocking, "coroutine": coroutine and waiting}
+        return cls(args_schema=schema, response_format="content_and_artifact", **forms, **fields)
 
     @property
     def tool_call_schema(self) -> Any:
         return self.args_schema
 
     @classmethod
-    def in_both_modes(cls, work: Callable[..., Coroutine[Any, Any, str]], **fields: Any) -> Self:
+    def in_both_modes(cls, work: Callable[..., Coroutine[Any, Any, str | Output]], **fields: Any) -> Self:
         """A tool for blocking and async callers, from a coroutine that takes a `Mode` before the tool's arguments."""
 
         @wraps(work)
-        def blocking(*args: Any, **kwargs: Any) -> str:
+        def blocking(*args: Any, **kwargs: Any) -> str | Output:
             return finish(work(BLOCKING, *args, **kwargs))
 
         @wraps(work)
-        async def waiting(*args: Any, **kwargs: Any) -> str:
+        async def waiting(*args: Any, **kwargs: Any) -> str | Output:
             return await work(ASYNC, *args, **kwargs)
 
         for form in (blocking, waiting):
             vars(form)["__signature__"] = inspect.signature(partial(work, BLOCKING))
         return cls.of(blocking, waiting, **fields)
+
+
+def _with_artifact(returned: str | Output) -> tuple[str, Output | None]:
+    return (returned.text, returned) if isinstance(returned, Output) else (returned, None)
 
 
 @dataclass(frozen=True)
@@ -78,6 +111,12 @@ class RunningCall:
     seal: str = ""
     # The id of the user's message that began the task.
     task: str = ""
+    # A person was shown this call's preview, and approved it.
+    approved: bool = False
+    # The call's id in the history and in events.
+    id: str = ""
+    # A later step of its plan takes its value.
+    is_used: bool = False
 
 
 running_call: ContextVar[RunningCall | None] = ContextVar("pawl_running_call", default=None)
@@ -116,10 +155,11 @@ def _mark(tool: object, name: str) -> None:
 
 def trait(tool: BaseTool | None, name: str) -> Any:
     """A mark from the tool's metadata, or from the function that it was made of."""
-    if tool is None:
+    if tool is None or (name not in _PUBLIC_TRAITS and not isinstance(tool, OwnTool)):
         return None
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    return (tool.metadata or {}).get(name, getattr(function, name, None))
+    value = (tool.metadata or {}).get(name, getattr(function, name, None))
+    return value if isinstance(value, int | float) else None
 
 
 def may_repeat(tool: BaseTool | None) -> bool:

@@ -115,6 +115,12 @@ async def history(request: Request) -> Json:
         raise UsageError(f"metadata: {error}") from None
 
 
+@router.get("/threads/{thread_id}/calls")
+async def calls(request: Request) -> Json:
+    runner, thread = addressed(request)
+    return Json(views.open_calls_of(runner.threads, thread, runner.threads.messages(thread.id)))
+
+
 @router.get("/pawl/threads")
 async def summaries(request: Request, search: str = "") -> Json:
     threads = runner_of(request).threads
