@@ -5,13 +5,13 @@ import textwrap
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
-from markdown_it.token import Token
 from rich import markdown
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.syntax import Syntax
 from rich.text import Text
 
 from .draw import beside, console, wrapped
+from .emphasis import emphasis_at_word_edges
 from .text import visible
 
 # A longer line or block is drawn in parts.
@@ -23,10 +23,9 @@ _FENCE = re.compile(r"(\s*)(`{3,}(?=[^`]*$)|~{3,})\s*(\S*)")
 _ITEM = re.compile(r"\s*([-*+]|\d+[.)])\s")
 _TABLE_HEAD = re.compile(r".*\|.*\n[ :|-]*-[ :|-]*\n")
 _LAST_PAUSE = re.compile(r".{200,}(?:[.!?] |[。！？])|.{200,} |.+", re.DOTALL)
-# CommonMark does not close bold between punctuation and a letter, which is where Chinese closes it.
-_BOLD_LABEL = re.compile(r"(?<![\w*])\*\*([^*`\n]+)([：，。！？])\*\*")
 # The rules left out would hide text, or decode it into characters that `visible` has not seen.
 _PARSER = MarkdownIt("js-default").disable(["entity", "autolink", "image", "reference"])
+_PARSER.inline.ruler.at("emphasis", emphasis_at_word_edges)
 
 
 class MarkdownStream:
@@ -141,21 +140,8 @@ class _Prose(markdown.Markdown):
 
     def __init__(self, source: str) -> None:
         super().__init__("", code_theme="ansi_dark", hyperlinks=False)
-        self.parsed = _PARSER.parse(_BOLD_LABEL.sub(r"**\1**\2", source))
-        for token in self.parsed:
-            _keep_as_written(token.children or [])
-
-
-def _keep_as_written(inline: list[Token]) -> None:
-    """Line breaks stay, and so do the stars of `2*3 + 4*5`."""
-    is_arithmetic: list[bool] = []
-    before = ""
-    for token in inline:
-        if token.type == "softbreak":
-            token.type = "hardbreak"
-        elif token.tag in ("em", "strong"):
-            if token.nesting > 0:
-                is_arithmetic.append(before.isascii() and (before.isalnum() or before == ")"))
-            if is_arithmetic[-1] if token.nesting > 0 else is_arithmetic.pop():
-                token.type, token.content = "text", token.markup
-        before = token.content[-1:] or (before if token.type == "text" else "")
+        self.parsed = _PARSER.parse(source)
+        for block in self.parsed:
+            for token in block.children or []:
+                if token.type == "softbreak":
+                    token.type = "hardbreak"

@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+from stars import EMPHASISED, LITERAL, without_markers
 
 from pawl.cli.draw import console, encoded
 from pawl.cli.markdown import MarkdownStream
@@ -35,10 +36,17 @@ def test_the_pieces_do_not_show(piece):
 
 @pytest.mark.parametrize(
     "text",
-    ["2*3 + 4*5 = 2**3 + 3**2", "List<T> <b>x</b>", "[red]x[/red] :smile:", "&#x202e; <http://a/%1b>", "[1]: http://a"],
+    [*LITERAL, "List<T> <b>x</b>", "[red]x[/red] :smile:", "&#x202e; <http://a/%1b>", "[1]: http://a"],
 )
 def test_text_stays_text(text):
     assert [row.plain for row in drawn(text)] == [text]
+
+
+@pytest.mark.parametrize("source", EMPHASISED)
+def test_stars_at_the_edges_of_words_are_emphasis(source):
+    (row,) = drawn(source)
+    styled = [row.plain[span.start : span.end] for span in row.spans if span.style.bold or span.style.italic]
+    assert (row.plain, "".join(styled)) == (without_markers(source), EMPHASISED[source])
 
 
 def test_no_escape_code_or_link_gets_through():

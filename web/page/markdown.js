@@ -1,10 +1,11 @@
 // Markdown from the model. HTML is off, links are http(s) only, and an image is a link that nobody fetches.
 
 import { make } from "./dom.js";
+import { emphasisAtWordEdges } from "./emphasis.js";
 import MarkdownIt from "./vendor/markdown-it-15.2.2.js";
 import { words } from "./words.js";
 
-const parser = new MarkdownIt({ html: false, linkify: true, breaks: true });
+const parser = new MarkdownIt({ html: false, linkify: true, breaks: true }).use(emphasisAtWordEdges);
 const { escapeHtml } = parser.utils;
 const { rules } = parser.renderer;
 const NEW_TAB = 'target="_blank" rel="noopener noreferrer"';
@@ -20,17 +21,6 @@ rules.image = (tokens, at) =>
 // The stock cells carry a style attribute, which the content security policy forbids.
 rules.th_open = rules.td_open = (tokens, at) =>
   `<${tokens[at].tag} class="${tokens[at].attrGet("style")?.replace("text-align:", "") ?? ""}">`;
-
-// CommonMark needs a space after `**注意：**`, and Chinese has none.
-const CJK = /[\p{Script=Han}\u3000-\u303f\uff00-\uffef]/u;
-parser.inline.State = class extends parser.inline.State {
-  scanDelims(start, canSplitWord) {
-    const found = super.scanDelims(start, canSplitWord);
-    const [before, after] = [this.src[start - 1] ?? " ", this.src[start + found.length] ?? " "];
-    if (!canSplitWord || !CJK.test(before + after)) return found;
-    return { ...found, can_open: /\S/.test(after), can_close: /\S/.test(before) };
-  }
-};
 
 function rendered(source) {
   return [...make("template", { innerHTML: parser.render(source) }).content.children];
