@@ -26,6 +26,7 @@ from .tasks import Tasks
 from .undo import Undone, undo_last_task
 from .user_tools import as_tool
 from .workshop import Workshop
+from .workspaces import move_thread
 
 _SECONDS_TO_STOP = 0.6
 
@@ -125,6 +126,10 @@ class Agent:
     def undo(self, thread: str) -> Undone:
         """Put back the files that the thread's last task changed with its file tools."""
         return undo_last_task(self.saver, self.threads.get(thread))
+
+    def move(self, thread: str, folder: str | os.PathLike[str]) -> None:
+        """Give a thread another workspace, such as a fresh clone of its project."""
+        move_thread(self.threads, self.threads.get(thread).id, Path(folder))
 
     def delete(self, thread: str) -> None:
         """Remove every trace of a thread, and stop its jobs."""

@@ -1,13 +1,11 @@
 """Time travel: a new thread made of the first steps of another."""
 
-import re
-
 from langchain_core.runnables import RunnableConfig
 
-from ..checkpoints.marks import ledger_key
+from ..checkpoints.calls import key_of
+from ..checkpoints.marks import WHOLE_ID, ledger_key
 from ..checkpoints.saver import SqliteCheckpointer
 from ..checkpoints.threads import Thread
-from ..checkpoints.transcript import text_of
 from ..common.errors import UsageError
 from ..nodes.state import last_turn
 from .assembly import modelless_graph
@@ -32,14 +30,17 @@ def fork_thread(saver: SqliteCheckpointer, source: Thread, at: int | None, name:
     given = {option: value for option, value in source.options.get("given", {}).items() if option not in _APPROVALS}
     # With their claims, calls that ran in the source ask before they run here, whatever the rules say.
     records = [f"{kind}/{turn.key(call)}/" for call in turn.open_calls for kind in ("claim", "outcome")]
-    # Cut results take their whole text along: those in the history, and those that the open calls recorded.
-    outputs = [
-        each for key in records for record in threads.records(source.id, key) for each in record.get("outputs", ())
-    ]
-    results = "\n".join(text_of(each) for each in (*messages[:at], *outputs) if getattr(each, "type", None) == "tool")
-    records += [ledger_key(result_id) for result_id in set(re.findall(r'read_result\(id="(\w{8})"', results))]
+    # Cut results take their whole text along: those in the history, in its plans, and of the open calls.
+    replies = [each for each in messages[:at] if each.type == "ai"]
+    plans = [f"step/{key_of(each, n)}/" for each in replies for n in range(len(each.tool_calls))]
+    recorded = (record for key in (*records, *plans) for record in threads.records(source.id, key))
+    results = [*messages[:at], *(output for record in recorded for output in record.get("outputs", ()))]
+    cut = {getattr(each, "response_metadata", {}).get(WHOLE_ID) for each in results}
+    records += [*plans, *(ledger_key(result_id) for result_id in cut if result_id)]
     with saver.database.transaction():
         fork = threads.create(source.workspace, name)
+        if source.workspace:
+            threads.set_workspace(fork.id, source.workspace, source.folder_id, {})
         threads.begin_task(fork.id, source.title, {**source.options, "given": given, "always": [], "earlier": None})
         threads.copy_records(source.id, fork.id, ["briefing", *records])
         # A new thread's first messages are stored as a snapshot, and not as a write.

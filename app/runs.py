@@ -25,6 +25,7 @@ from .events import Relay
 from .result import Request, Result
 from .tasks import Tasks
 from .workshop import Prepared
+from .workspaces import located
 
 MAX_TASK_CHARS = 20_000_000
 # The step limit and the loop guard bound a task; LangGraph's own limit must not come first.
@@ -122,7 +123,7 @@ class Runs:
     def _hold(self, held: ExitStack, thread: Thread) -> Thread:
         """Lock the thread, and return it as it stands now that nobody else can change it."""
         held.enter_context(hold_thread(self._threads.database.place, thread.id))
-        return self._threads.get(thread.id)
+        return located(self._threads, self._threads.get(thread.id), self._tasks.workspace)
 
     async def _go_on(self, result: Result, relay: Relay, thread: Thread, graph_input: Any) -> None:
         await self._drive(result, relay, thread, await ASYNC.offload(self._tasks.take_up, thread), graph_input)

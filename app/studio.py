@@ -20,6 +20,7 @@ from .events import Relay
 from .hosted import HostedGraph, HostedRun, is_at_limit, masked
 from .studio_launch import OPTIONS_VARIABLE
 from .workshop import Prepared
+from .workspaces import located
 
 
 @cache
@@ -64,7 +65,7 @@ class _StudioGraph(HostedGraph):
 def _prepare(held: ExitStack, thread_id: str, graph_input: Any) -> tuple[Prepared, Any]:
     tasks = product().tasks
     held.enter_context(hold_thread(tasks.threads.database.place, thread_id))
-    thread = tasks.threads.create(str(tasks.workspace), thread_id=thread_id)
+    thread = located(tasks.threads, tasks.threads.create(str(tasks.workspace), thread_id=thread_id), tasks.workspace)
     is_new_task = isinstance(graph_input, dict)
     prepared = tasks.prepare_new(thread) if is_new_task else tasks.take_up(thread)
     graph_input = masked(graph_input, prepared.privacy)

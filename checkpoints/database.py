@@ -3,9 +3,10 @@
 import os
 import sqlite3
 import threading
+import weakref
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from ..common.errors import StorageError
@@ -33,6 +34,7 @@ THREAD_MIGRATIONS = {
     """,
     # No table changes; the number keeps an older Pawl from taking such a record for damage.
     "long outcomes are compressed": "",
+    "folder ids, and checksums on values": "ALTER TABLE threads ADD COLUMN folder_id TEXT",
 }
 
 _FAILURES = (sqlite3.Error, UnicodeDecodeError, OSError)
@@ -48,6 +50,15 @@ _CAUSES = {
     sqlite3.SQLITE_BUSY: "is locked by another program. Close that program and resume",
     sqlite3.SQLITE_TOOBIG: "cannot hold a value of over 1 GB. Make the tool return less",
 }
+
+
+def _settle(connection: sqlite3.Connection, lock: "threading.RLock", process: int) -> None:
+    """At exit, move the write-ahead log into the file itself, so that a copy of that one file holds everything."""
+    if process == os.getpid() and lock.acquire(timeout=1):
+        with suppress(sqlite3.Error):
+            if connection.total_changes:
+                connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        lock.release()
 
 
 class Database:
@@ -73,6 +84,7 @@ class Database:
             self.connection.execute("PRAGMA synchronous = NORMAL")
         except _FAILURES as error:
             raise self._explained(error) from error
+        self._settle = weakref.finalize(self, _settle, self.connection, self._lock, os.getpid())
 
     def transaction(self) -> AbstractContextManager[sqlite3.Connection]:
         """Everything written in the block is stored, or none of it. An inner block joins the outer one."""
@@ -105,6 +117,7 @@ class Database:
         self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
+        self._settle()
         with self._lock:
             self.connection.close()
 

@@ -12,6 +12,7 @@ PYDANTIC, _SNAPSHOT = 5, 7
 BIG_INTEGER = ["builtins", "int"]
 _COMPRESSED = "+zlib"
 _WORTH_COMPRESSING_BYTES = 1000
+_CHECKSUM = b"\xc1crc"
 
 
 def compressed(kind: str, packed: bytes) -> tuple[str, bytes]:
@@ -32,5 +33,12 @@ def _fields_only(code: int, packed: bytes) -> Any:
     return SimpleNamespace(**value[2]) if code == PYDANTIC and "content" in value[2] else value[2]
 
 
+def with_checksum(packed: bytes) -> bytes:
+    """SQLite does not notice a changed byte in a value. The sum follows the value, where other readers ignore it."""
+    return packed + _CHECKSUM + zlib.crc32(packed).to_bytes(4)
+
+
 def unpack(packed: bytes, build: Callable[[int, bytes], Any] = _fields_only) -> Any:
+    if packed[-8:-4] == _CHECKSUM and zlib.crc32(memoryview(packed)[:-8]).to_bytes(4) != packed[-4:]:
+        raise ValueError("a stored value does not match its checksum")
     return ormsgpack.unpackb(packed, ext_hook=build, option=ormsgpack.OPT_NON_STR_KEYS)

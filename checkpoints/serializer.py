@@ -11,7 +11,7 @@ from langgraph.types import Send
 from pydantic import BaseModel
 
 from .database import Database
-from .packing import BIG_INTEGER, PYDANTIC, unpack
+from .packing import BIG_INTEGER, PYDANTIC, unpack, with_checksum
 
 _MSGPACK_INTEGERS = range(-(2**63), 2**64)
 _MESSAGES = {
@@ -28,9 +28,10 @@ class DataOnly(JsonPlusSerializer):
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         try:
-            return super().dumps_typed(obj)
+            kind, packed = super().dumps_typed(obj)
         except ormsgpack.MsgpackEncodeError:
-            return super().dumps_typed(_packable(obj))
+            kind, packed = super().dumps_typed(_packable(obj))
+        return kind, with_checksum(packed) if kind == "msgpack" else packed
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
         try:

@@ -43,6 +43,8 @@ class Thread(NamedTuple):
     pause: str | None
     created: float
     updated: float
+    # Tells the workspace from another folder at the same path.
+    folder_id: str | None
 
 
 _COLUMNS = ", ".join(Thread._fields)
@@ -62,10 +64,11 @@ class Threads:
         yield from self._select(f"{order} LIMIT ?", _FIRST_FEW)
         yield from self._select(f"{order} LIMIT -1 OFFSET ?", _FIRST_FEW)
 
-    def latest(self, workspace: str) -> Thread | None:
-        """Of that workspace; or of any, if it has none."""
-        found = self._select("ORDER BY workspace IS ? DESC, updated DESC LIMIT 1", os.fsencode(workspace))
-        return found[0] if found else None
+    def of_folder(self, workspace: str, folder_id: str | None) -> list[Thread]:
+        """Those with either that path or that id, newest first."""
+        return self._select(
+            "WHERE workspace = ? OR folder_id = ? ORDER BY updated DESC", os.fsencode(workspace), folder_id
+        )
 
     def search(self, text: str, limit: int = -1) -> list[Thread]:
         """Those with every word of `text` in their name, title or what was said; waiting ones first, then the newest.
@@ -118,6 +121,10 @@ class Threads:
     def begin_task(self, thread_id: str, title: str, options: dict[str, Any]) -> None:
         query = "UPDATE threads SET options = ?, title = coalesce(nullif(title, ''), ?) WHERE id = ?"
         self.database.rows(query, json.dumps(options), title, thread_id)
+
+    def set_workspace(self, thread_id: str, workspace: str, folder_id: str | None, options: dict[str, Any]) -> None:
+        query = "UPDATE threads SET workspace = ?, folder_id = ?, options = ? WHERE id = ?"
+        self.database.rows(query, os.fsencode(workspace), folder_id, json.dumps(options), thread_id)
 
     def set_title(self, thread_id: str, title: str) -> None:
         self.database.rows("UPDATE threads SET title = ? WHERE id = ?", title, thread_id)

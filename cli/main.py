@@ -23,7 +23,7 @@ from .text import visible
 # Each command is the function of its name in this module, which is imported only when it is needed.
 _MODULES = {
     **dict.fromkeys(["run", "resume", "approve", "reject", "answer"], "run"),
-    **dict.fromkeys(["threads", "show", "fork", "export", "delete"], "threads"),
+    **dict.fromkeys(["threads", "show", "fork", "export", "move", "delete"], "threads"),
     **{name: name for name in ["trace", "undo", "jobs", "kb", "memory", "serve", "worker"]},
     **dict.fromkeys(["studio", "trust", "doctor"], "setup"),
 }

@@ -21,9 +21,7 @@ json_option = click.option("--json", is_flag=True, help="Print one JSON value.")
 thread_option = click.option(
     "-t", "--thread", metavar="THREAD", help="Continue this thread, or start one of this name."
 )
-continue_option = click.option(
-    "-c", "--continue", "latest", is_flag=True, help="Continue the latest thread, this folder's if it has any."
-)
+continue_option = click.option("-c", "--continue", "latest", is_flag=True, help="Continue this folder's latest thread.")
 _TASK_OPTIONS = [
     click.option("--model", metavar="NAME", help="Such as deepseek:deepseek-flash, local, or a GGUF file."),
     click.option("--base-url", metavar="URL", help="Any OpenAI-compatible endpoint."),
@@ -62,9 +60,12 @@ def chosen_thread(thread: str | None, latest: bool) -> str | None:
     if thread is not None:
         raise UsageError("Give either -t THREAD or -c, not both.")
     from ..app.home import data_folder, stored_threads
+    from ..app.workspaces import latest_in
 
-    if not (found := stored_threads(data_folder()).latest(str(Path.cwd().resolve()))):
-        raise UsageError("There is no thread to continue yet. Leave out -c to start one.")
+    if not (found := latest_in(stored_threads(data_folder()), Path.cwd().resolve())):
+        raise UsageError(
+            "This folder has no thread to continue. Leave out -c to start one, or name one of `pawl threads` with -t."
+        )
     return found.id
 
 

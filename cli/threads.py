@@ -11,6 +11,7 @@ import click
 from ..app import views
 from ..app.home import data_folder, delete_thread, stored_threads
 from ..app.result import Request
+from ..app.workspaces import move_thread
 from ..checkpoints.threads import Thread, Threads
 from ..common.errors import PawlError
 from . import requests
@@ -163,6 +164,17 @@ def export(thread: str, form: str | None, output: Path | None, json: bool) -> No
     except OSError as error:
         raise PawlError(f"Cannot write {output}: {error.strerror}. Choose another name.") from error
     return print(as_json({"thread_id": whole["thread_id"], "path": str(output)})) if json else say(f"Wrote {output}.")
+
+
+@click.command()
+@click.argument("thread")
+@click.argument("folder", type=click.Path(path_type=Path), default=".")
+@json_option
+def move(thread: str, folder: Path, json: bool) -> None:
+    """Give a thread another workspace: this folder, or FOLDER."""
+    stored = stored_threads(data_folder())
+    moved = move_thread(stored, stored.get(thread).id, folder)
+    print(as_json(views.summary(stored, moved)) if json else visible(f"Thread {moved.id} works in {moved.workspace}."))
 
 
 @click.command()

@@ -9,9 +9,8 @@ from langchain_core.messages import AIMessage, SystemMessage
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_function
 
-from ..tools.traits import Builtin
 from .setup import Handler, Setup, Step
-from .small_calls import Schemas, guesses, held_result, is_idle, with_options_asked_for
+from .small_calls import Schemas, guesses, held_result, is_idle
 from .small_progress import Progress
 from .small_view import called_for, shown_history, shown_tools, with_plain_results
 from .state import note, tally
@@ -50,8 +49,6 @@ class _Coach:
         if progress.reminder and not all(map(progress.is_advanced_by, _reply(response).tool_calls)):
             response = await inner(shown)
         reply = with_plain_results(_reply(response), history, shown.messages)
-        builtins = {name for name, tool in self.tools.items() if isinstance(tool, Builtin)}
-        reply = with_options_asked_for(reply, task, history, builtins)
         calls = reply.tool_calls
         if calls and all(is_idle(call, history[-1], self.schemas) or progress.adds_again(call) for call in calls):
             return await _plain_answer(_with_note(shown, _NO_TOOL), inner)

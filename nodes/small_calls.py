@@ -1,10 +1,10 @@
-"""Pure checks on a small model's calls: made too early, made for nothing, or without an option that was asked for."""
+"""Pure checks on a small model's calls: made too early, or made for nothing."""
 
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
+from langchain_core.messages import AnyMessage, ToolCall, ToolMessage
 
 from ..checkpoints.marks import NOTE
 from ..tools.ask import ask_user
@@ -18,14 +18,6 @@ REQUEST_CHARS = 400
 _HELD = "Not run: its arguments seem to need the result of an earlier call. Call it again with that result."
 _BLANKS = ("", "none", "null", "n/a", "unknown")
 _PLACEHOLDER = re.compile(r"\$[A-Za-z_]\w*|\$?\{+\w+\}+|<[\w ]+>")
-# Where an order begins, so that "do not append" and "list.append" are none.
-_ORDER = r"(?:^|[,.;] | and | then |please |also )"
-_BACKGROUND = re.compile(rf"{_ORDER}(?:run|start) .* in the background|(?<![不要别])在?后台(?:运行|执行|启动)", re.I)
-_ADDING = re.compile(
-    rf"{_ORDER}(?:append |(?:add|put) .* (?:to|at) the (?:end|bottom) of |add \w+ (?:new )?(?:line|row|entry|item)\b)"
-    r"|^(?!.*(?:不要|别|删|去掉)).*(?:追加|(?:末尾|结尾).{0,3}(?:加|写|补)|(?:加上?|新增|补)一[行条])",
-    re.I,
-)
 
 
 def held_result(call: ToolCall) -> ToolMessage:
@@ -34,34 +26,6 @@ def held_result(call: ToolCall) -> ToolMessage:
 
 def is_held(message: AnyMessage) -> bool:
     return message.response_metadata.get(NOTE) == "held"
-
-
-def with_options_asked_for(reply: AIMessage, task: str, history: Sequence[AnyMessage], builtins: Set[str]) -> AIMessage:
-    """Options that the model is not shown. Told to add a line, it writes that line alone over the whole file."""
-    request = task.partition("\n")[0][:REQUEST_CHARS]
-
-    def options(call: ToolCall) -> dict[str, bool]:
-        if call["name"] == "write_file" and _ADDING.search(request):
-            read = _last_read(history, call["args"].get("path"))
-            return {} if read and read in str(call["args"].get("content")) else {"append": True}
-        return {"background": True} if call["name"] == "run_command" and _BACKGROUND.search(request) else {}
-
-    calls = [
-        {**call, "args": call["args"] | options(call)} if call["name"] in builtins else call
-        for call in reply.tool_calls
-    ]
-    return reply.model_copy(update={"tool_calls": calls})
-
-
-def _last_read(history: Sequence[AnyMessage], path: Any) -> str:
-    reads = {
-        call["id"]
-        for message in history
-        for call in getattr(message, "tool_calls", ())
-        if call["name"] == "read_file" and call["args"].get("path") == path
-    }
-    results = (message for message in reversed(history) if message.type == "tool" and message.tool_call_id in reads)
-    return next((str(result.text).strip() for result in results), "")
 
 
 def guesses(calls: Sequence[ToolCall], conversation: Sequence[AnyMessage], schemas: Schemas) -> list[ToolCall]:

@@ -13,6 +13,8 @@ from .small_calls import is_held
 from .state import is_from_user
 
 _SHOWN_ARGUMENT_CHARS = 80
+# Options without which a task cannot be done at all.
+_KEPT = ("append", "background")
 # Every further tool costs a small model accuracy and seconds, so these are offered only to a task that mentions them.
 _FILES = r"\b(?:files|folders?|director|list|find|search|grep|which file)|文件夹|目录|列出|查找|搜索|哪[些个]文件"
 _CUES = {
@@ -64,7 +66,7 @@ def with_plain_results(reply: AIMessage, history: Sequence[AnyMessage], shown: S
 def _shortened(tool: Builtin) -> Builtin:
     """Without the options that are off by default, or the clauses that describe them."""
     schema = convert_to_openai_function(tool)["parameters"]
-    shown = {name: field for name, field in schema["properties"].items() if field.get("default", True)}
+    shown = {name: field for name, field in schema["properties"].items() if field.get("default", True) or name in _KEPT}
     hidden = schema["properties"].keys() - shown.keys()
     if not hidden:
         return tool

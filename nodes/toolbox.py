@@ -12,7 +12,7 @@ from langgraph.types import Send
 from pydantic import BaseModel, ValidationError
 
 from ..common.modes import Mode, background_loop
-from ..tools.traits import trait
+from ..tools.traits import check_parameters, trait
 from . import stock
 from .state import error_result
 
@@ -22,6 +22,8 @@ class Toolbox:
         # LangGraph's node is never in our graph: it only injects arguments and checks what a tool returns.
         self._stock = ToolNode([tool for tool in tools if not isinstance(tool, dict)])
         self.by_name = self._stock.tools_by_name
+        for tool in self.by_name.values():
+            check_parameters(tool)
         # A dict describes a tool that the provider runs.
         self.offered = [*self.by_name.values(), *(tool for tool in tools if isinstance(tool, dict))]
         self.planners = {name for name, tool in self.by_name.items() if trait(tool, "plan")}

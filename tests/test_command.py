@@ -185,15 +185,6 @@ def test_a_usage_error_points_to_the_right_help(pawl):
     assert pawl("kb", code=2).stderr.startswith("Usage: pawl kb")
 
 
-def test_the_latest_thread_is_this_folders_and_another_folder_is_named(pawl, provider, workspace, tmp_path_factory):
-    other, third = tmp_path_factory.mktemp("other"), tmp_path_factory.mktemp("third")
-    provider.add(*[say("Hi.")] * 4)
-    ours = pawl.json("run", "hi")["thread_id"]
-    pawl("run", "hi", cwd=other)
-    assert pawl.json("run", "-c", "again")["thread_id"] == ours
-    assert f"works in {workspace}" in pawl("run", "-c", "again", cwd=third).stderr
-
-
 def test_a_failed_command_is_marked_as_failed(pawl, provider):
     provider.add(call("run_command", command="exit 3"), call("run_command", command="sleep 9", timeout=0.1), say("No."))
     assert pawl("run", "try", "--yes").stderr.count("✗ run_command") == 2

@@ -98,7 +98,7 @@ def test_steps_are_approved_on_their_final_arguments_and_never_redone(pawl, prov
     pawl("approve", write["id"], code=-9)
     (uncertain,) = pawl.json("resume", "t", code=3)["pending"]
     assert (uncertain["kind"], uncertain["tool"]) == ("uncertain", "crash")
-    assert "Plan: [✓] a [✓] b [✗] c [-] d" in pawl("reject", uncertain["id"]).stderr
+    assert "Plan: [✓] a [✓] b [?] c [-] d" in pawl("reject", uncertain["id"]).stderr
     assert (workspace / "ran").read_text() == "long crash "
     assert len(results_sent(provider)[0]) < 2500
 
@@ -199,3 +199,61 @@ def test_a_result_stays_text_where_the_schema_takes_anything():
     properties = {"anything": True, "count": {"type": "integer"}}
     typed = with_types(dict.fromkeys(properties, "1"), dict.fromkeys(properties, "{{a}}"), properties)
     assert typed == {"anything": "1", "count": 1}
+
+
+def run_plan(provider, *steps):
+    provider.add(plan(*steps), say("Done."))
+    with pawl.Agent(yes=True) as agent:
+        assert agent.run("go").status == "done"
+    return results_sent(provider)[0]
+
+
+@pytest.mark.parametrize("first", [{"command": "cp data nowhere/data"}, {"command": "sleep 30", "timeout": 0.1}])
+def test_a_command_that_fails_stops_what_follows_it(provider, workspace, first):
+    (workspace / "data").write_text("only copy")
+    told = run_plan(provider, step("a", "run_command", **first), step("b", "run_command", "a", command="rm data"))
+    assert ("[a] run_command: failed" in told, (workspace / "data").exists()) == (True, True)
+
+
+LONG = "".join(f"{number},customer {number}\r\n" for number in range(100_000))
+
+
+@pytest.mark.parametrize(
+    ("source", "value"),
+    [
+        (step("v", "run_command", command="echo warning >&2; echo '{}'"), "{}"),
+        (step("v", "run_command", command="cat long.csv"), LONG),
+        (step("v", "run_command", command="true"), ""),
+        (step("v", "read_file", path="long.csv"), LONG),
+        (step("v", "read_file", path="empty"), ""),
+    ],
+    ids=["one line", "long output", "no output", "long file", "empty file"],
+)
+def test_a_reference_is_the_whole_plain_value(provider, workspace, source, value):
+    (workspace / "long.csv").write_bytes(LONG.encode())
+    (workspace / "empty").touch()
+    run_plan(provider, source, step("w", "write_file", path="out", content="<{{v}}>"))
+    assert (workspace / "out").read_bytes() == f"<{value}>".encode()
+
+
+@pytest.mark.parametrize("command", ["printf '\\377'", "head -c 11000000 /dev/zero", "cat key"])
+def test_a_step_fails_if_there_is_no_whole_value(provider, workspace, monkeypatch, command):
+    monkeypatch.setenv("SHOP_API_KEY", key := "k8Jq2mXv9RtL4wZp")
+    (workspace / "key").write_text(key)
+    told = run_plan(
+        provider, step("v", "run_command", command=command), step("w", "write_file", path="out", content="{{v}}")
+    )
+    assert ("{{v}} has no whole value" in told, (workspace / "out").exists()) == (True, False)
+
+
+def test_a_fork_keeps_the_cut_results_that_a_cut_report_names(provider, workspace):
+    def text(mark: str) -> str:
+        """A long text."""
+        return mark * 5000
+
+    provider.add(plan(*(step(mark, "text", mark=mark) for mark in "abcdefghijklmnopqrst")), say("Done."))
+    with pawl.Agent(tools=[text], yes=True) as agent:
+        source = agent.run("go").thread_id
+        fork = agent.fork(source)
+        assert agent.threads.records(fork, "result/") == agent.threads.records(source, "result/")
+        assert len(agent.threads.records(fork, "result/")) == 21

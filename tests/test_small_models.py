@@ -205,35 +205,11 @@ def test_a_result_that_is_passed_on_loses_the_call_that_it_was_shown_with(provid
     assert request.args["content"] == "39483"
 
 
-@pytest.mark.parametrize("task", ["Add the line 'c' to the end of result.txt", "在 result.txt 末尾加一行 c"])
-def test_a_line_that_is_to_be_added_never_replaces_the_file_and_is_added_once(run, workspace, task):
-    (workspace / "result.txt").write_text("a\nb\n")
-    run(task, calls(write("c")), calls(write("c")), say("Done."))
-    assert (workspace / "result.txt").read_text() == "a\nb\nc\n"
-
-
-@pytest.mark.parametrize(
-    "task",
-    [
-        "Rewrite the appendix in result.txt",
-        "Remove the blank line at the end of result.txt",
-        "Overwrite result.txt, do not append c",
-        "Write code that uses list.append to result.txt",
-        "删掉 result.txt 末尾加的那行",
-    ],
-)
-def test_a_task_that_only_mentions_adding_replaces_the_file(run, workspace, task):
-    (workspace / "result.txt").write_text("a\n")
-    run(task, calls(write("c")), say("Done."))
-    assert (workspace / "result.txt").read_text() == "c"
-
-
-@pytest.mark.parametrize("read", ["result.txt", "title.txt"])
-def test_a_line_that_resembles_what_was_read_is_still_added(run, workspace, read):
-    (workspace / "result.txt").write_text("milk\neggs\n")
-    (workspace / "title.txt").write_text("milk 2L")
-    run("Append it to result.txt", call("read_file", path=read), calls(write("milk 2L")), say("Done."))
-    assert (workspace / "result.txt").read_text() == "milk\neggs\nmilk 2L\n"
+def test_the_wording_of_a_task_never_changes_a_call(provider, workspace):
+    provider.add(calls(write("new")))
+    task = "Replace everything in result.txt with new, then add a line to log.txt"
+    (request,) = Agent(ChatModel(model="m", base_url=provider.url, small=True)).run(task).pending
+    assert request.args == {"path": "result.txt", "content": "new"}
 
 
 def test_a_whole_file_with_the_added_line_is_written_as_given(run, workspace):

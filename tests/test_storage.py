@@ -21,6 +21,7 @@ from click.testing import CliRunner
 from command import results_sent
 from langchain_core.language_models import FakeMessagesListChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from scripted import call, calls, say
 from warm import Process, command, pawl_json, start
 
@@ -262,3 +263,27 @@ def test_a_history_that_is_read_in_part_holds_nothing_up(provider):
     next(unfinished := saver.list(THREAD))
     agent.update_state(THREAD, user("more"))
     assert (len(pawl_json("show", "t")["steps"]), len([*unfinished])) == (3, 2)
+
+
+def test_after_an_exit_the_file_alone_holds_the_thread(pawl, provider, database, tmp_path):
+    provider.add(call("pay", amount=1))
+    # As a server does, this connection keeps SQLite from tidying up by itself.
+    with SqliteCheckpointer(database):
+        pawl(*RUN[:-1], code=3)
+        shutil.copy(database, tmp_path)
+    assert pawl.json("show", "t", env={"PAWL_HOME": str(tmp_path)})["status"] == "waiting"
+
+
+@pytest.mark.parametrize(("table", "column"), [("ledger", "value"), ("writes", "value"), ("checkpoints", "checkpoint")])
+def test_a_changed_byte_is_reported_and_never_acted_on(provider, database, table, column):
+    provider.add(call("pay", amount=1), say("Done."))
+    (request,) = pawl_json(*RUN[:-1], code=3)["pending"]
+    for row, value in execute(database, f"SELECT rowid, {column} FROM {table}"):
+        changed = value.replace(b"amount", b"amoant").replace(b"versions_seen", b"versions_seem")
+        execute(database, f"UPDATE {table} SET {column} = ? WHERE rowid = ?", changed, row)
+    assert ("damaged" in pawl_json("approve", request["id"], code=1)["error"], logged()) == (True, [])
+
+
+def test_langgraphs_own_serializer_reads_what_is_stored(database):
+    with SqliteCheckpointer(database) as saver:
+        assert JsonPlusSerializer().loads_typed(saver.serde.dumps_typed([HumanMessage("hi")])) == [HumanMessage("hi")]

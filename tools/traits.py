@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, partial, wraps
-from typing import Any, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args, get_origin, get_type_hints
 
 from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import BaseModel, create_model
@@ -160,6 +160,31 @@ def trait(tool: BaseTool | None, name: str) -> Any:
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
     value = (tool.metadata or {}).get(name, getattr(function, name, None))
     return value if isinstance(value, int | float) else None
+
+
+def check_parameters(tool: BaseTool) -> None:
+    """LangChain fills in parameters of these names itself, so a value from the model would never arrive."""
+    if not (function := getattr(tool, "func", None) or getattr(tool, "coroutine", None)):
+        return
+    for name, parameter in inspect.signature(function).parameters.items():
+        if name in ("runtime", "callbacks", "run_manager"):
+            is_lost = _is_data(get_type_hints(function).get(name))
+        elif name in ("config", "self"):
+            is_lost = name in tool.args
+        elif name in ("args", "kwargs"):
+            is_lost = f"v__{name}" in tool.args
+        else:
+            is_lost = name.startswith("_") and parameter.default is parameter.empty and _is_data(parameter.annotation)
+        if is_lost:
+            raise UsageError(f"The tool {tool.name} has a parameter {name!r}, a name that LangChain uses. Rename it.")
+
+
+def _is_data(hint: object) -> bool:
+    """Whether a model could give a value of this type."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if origin is None or origin is Literal:
+        return origin is Literal or hint in (str, int, float, bool, list, dict, type(None))
+    return _is_data(arguments[0]) if origin is Annotated else all(map(_is_data, arguments))
 
 
 def may_repeat(tool: BaseTool | None) -> bool:
