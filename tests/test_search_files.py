@@ -1,13 +1,14 @@
 import os
+import random
 import re
 import shutil
 import subprocess
-import time
 import tracemalloc
 
 import pytest
 
 from pawl.tools.files import file_tools
+from pawl.tools.search import Finder
 from pawl.tools.traits import NothingDone
 from pawl.tools.walk import walk_files
 
@@ -154,7 +155,10 @@ def test_globs(workspace, search, args, found):
         ("print(", {}, r"missing \)"),
         (r"(a)\1", {}, "backreferences"),
         ("((a{1000}){1000}){1000}", {}, "repetition"),
-        (r"\pL{100}", {}, "too large"),
+        ("(" * 40 + "a" + "+)" * 40, {}, "too large"),
+        ("(?x)((a{1 000}) {1 000}) {1 000}", {}, "not supported"),
+        ("(?R)", {}, "not supported"),
+        ("x", {"glob": "{a,b}" * 30}, "glob"),
         ("", {}, "1 to 1000"),
         ("x", {"glob": "*.{py"}, "glob"),
         ("x", {"path": "absent"}, "No such file"),
@@ -167,11 +171,19 @@ def test_bad_arguments_name_their_cause(search, pattern, args, cause):
         search(pattern, **args)
 
 
-def test_a_pattern_that_would_backtrack_for_ever(workspace, search):
-    make(workspace, {"a.txt": "a" * 100_000 + "!"})
-    started = time.process_time()
-    assert search("^(a|aa+)+b$") == NO_MATCHES
-    assert time.process_time() - started < 2
+def test_a_file_on_which_the_pattern_is_too_slow_is_named_and_the_search_goes_on(workspace, search):
+    make(workspace, {"a.txt": "a" * 100_000 + "!", "b.txt": "aaab"})
+    slow, found = search("^(a|aa+)+b$").split("\n")
+    assert slow.startswith("a.txt: [The pattern backtracks") and found == "b.txt:1: aaab"
+
+
+@pytest.mark.parametrize("pattern", [r"a\s*b", "a[^c]*b$", "^$", r"^\s*b", r"\s$", ".*ab", r"\bc\b", r"(?s)a.+c"])
+def test_a_search_finds_the_lines_that_match_one_by_one(workspace, pattern):
+    text = "".join(random.Random(0).choices("abc \n", k=9000))
+    make(workspace, {"f": text + "\n"})
+    found = Finder(workspace, 10**6, [], lambda text: []).matches(workspace, pattern, "", 0)
+    expected = [number for number, line in enumerate(text.split("\n"), 1) if re.search(pattern, line)]
+    assert [int(line.split(":")[1]) for line in found.split("\n")] == expected
 
 
 def test_matches_are_found_wherever_a_long_file_is_cut(workspace, search):

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
-from ..common.text import NotText
+from ..common.globs import BadPattern
+from ..common.text import NotText, well_formed
 from ..guards.masking import Find, masked
 from ..guards.secret_files import is_secret_file
 from .documents import DOCUMENT_MARKS
@@ -16,17 +16,16 @@ from .paths import regular_file
 from .text_files import open_text
 from .traits import NothingDone
 from .walk import walk, walk_files
-from .walk_patterns import BadPattern, glob_matcher, line_regex, utf8
+from .walk_patterns import LineRegex, line_end, search_glob
 
 MAX_PATTERN_CHARS = 1000
-# Matching takes time in proportion to this, times the length of the text.
-MAX_REGEX_STEPS = 10_000
 SEARCH_SECONDS = 20
 SHOWN_LINE_CHARS = 200
 _PIECE_CHARS = 2**16
 _ENTRIES_FOR_A_HINT = 5000
 
 _MORE = "[More follows: call {} with offset={}, or a narrower path]"
+_TOO_SLOW = "[The pattern backtracks too much here, so the rest of this file was skipped. Simplify it.]"
 _OUT_OF_TIME = f"[Stopped after {SEARCH_SECONDS} seconds, unfinished. Narrow the path or glob.]"
 
 
@@ -60,9 +59,9 @@ class Finder:
     def _is_protected(self, path: Path) -> bool:
         return _folded(path).startswith(self._protected)
 
-    def _matching_lines(self, root: Path, regex: Any, glob: str) -> Iterator[str]:
+    def _matching_lines(self, root: Path, regex: LineRegex, glob: str) -> Iterator[str]:
         try:
-            is_wanted = glob_matcher(_bounded(glob or "*"))
+            is_wanted = search_glob(_bounded(glob or "*"))
         except BadPattern as error:
             raise NothingDone("Cannot read that glob. Write it like *.py or src/**/*.{ts,tsx}.") from error
         deadline = time.monotonic() + SEARCH_SECONDS
@@ -74,7 +73,10 @@ class Finder:
             if not glob or is_wanted(name) or is_wanted(_relative(path, root)):
                 with suppress(OSError, NotText):
                     found = _search(path, regex, deadline, self._find_private)
-                    yield from (f"{name}:{number}: {text}" for number, text in found)
+                    try:
+                        yield from (f"{name}:{number}: {text}" for number, text in found)
+                    except TimeoutError:
+                        yield f"{name}: {_TOO_SLOW}"
 
     def _name(self, path: Path) -> str:
         return _relative(path, self._workspace)
@@ -126,62 +128,58 @@ def _bounded(pattern: str) -> str:
     return pattern
 
 
-def _regex(pattern: str) -> Any:
+def _regex(pattern: str) -> LineRegex:
     try:
-        regex = line_regex(_bounded(pattern))
+        return LineRegex(_bounded(pattern))
     except BadPattern as error:
         raise NothingDone(
             f"Not a usable regular expression ({error}). Put \\ before ( [ * + ? to find them as text. "
             "Lookarounds and backreferences are not supported."
         ) from error
-    if regex.programsize > MAX_REGEX_STEPS:
-        raise NothingDone("That regular expression is too large. Use smaller repeat counts.")
-    return regex
 
 
-def _search(path: Path, regex: Any, deadline: float, find_private: Find) -> Iterator[tuple[int, str]]:
+def _search(path: Path, regex: LineRegex, deadline: float, find_private: Find) -> Iterator[tuple[int, str]]:
     """Each matching line once, with its number."""
     number, reported = 1, 0
     for piece in _pieces(path):
         if time.monotonic() > deadline:
             raise _OutOfTime
         # Masked first, or a pattern could pick a secret out in pieces, or guess it letter by letter.
-        if regex.search(piece) and (private := find_private(text := piece.decode(errors="replace"))):
-            piece = masked(text, private, keep_lines=True).encode()
-        at = counted = 0
-        # After a final line end there is no further, empty line.
-        last = len(piece) - piece.endswith(b"\n")
-        while at <= last and (match := regex.search(piece, at, last)):
-            start = match.start()
-            number, counted = number + piece.count(b"\n", counted, start), start
-            end = piece.find(b"\n", start) % (len(piece) + 1)
+        if (start := regex.find(piece)) is not None and (private := find_private(piece)):
+            start = regex.find(piece := masked(piece, private, keep_lines=True))
+        counted = 0
+        while start is not None:
+            number, counted = number + piece.count("\n", counted, start), start
+            end = line_end(piece, start)
             if number > reported:
-                yield (reported := number), _excerpt(piece[piece.rfind(b"\n", 0, start) + 1 : start], piece[start:end])
-            at = end + 1
-        number += piece.count(b"\n", counted)
+                yield (reported := number), _excerpt(piece[piece.rfind("\n", 0, start) + 1 : start], piece[start:end])
+            if time.monotonic() > deadline:
+                raise _OutOfTime
+            start = regex.find(piece, end + 1)
+        number += piece.count("\n", counted)
 
 
-def _pieces(path: Path) -> Iterator[bytes]:
-    """The text as UTF-8, cut at line ends. The pieces of a very long line overlap, so that a cut hides no match."""
+def _pieces(path: Path) -> Iterator[str]:
+    """The text, cut at line ends. The pieces of a very long line overlap, so that a cut hides no match."""
     with path.open("rb") as file, suppress(UnicodeDecodeError):
         # Most files are such a piece as they stand, and detecting an encoding takes longer than the search.
         data = file.read(_PIECE_CHARS)
         if len(data) < _PIECE_CHARS and not data.startswith(DOCUMENT_MARKS) and b"\0" not in data:
             text = data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
-            yield from [text.encode()] if text else []
+            yield from [text] if text else []
             return
     overlap = ""
     with open_text(path) as stream:
         while text := stream.read(_PIECE_CHARS):
             piece = overlap + text + stream.readline(_PIECE_CHARS)
             overlap = piece[-MAX_PATTERN_CHARS:].rpartition("\n")[2]
-            yield utf8(piece)
+            yield piece
 
 
-def _excerpt(before: bytes, rest: bytes) -> str:
+def _excerpt(before: str, rest: str) -> str:
     """A line, or the part of it where the match starts."""
-    head, tail = before.decode(errors="ignore").lstrip(), rest.decode(errors="ignore")
+    head, tail = before.lstrip(), rest
     if len(head + tail) > SHOWN_LINE_CHARS and len(head) > SHOWN_LINE_CHARS // 4:
         head = "…" + head[-SHOWN_LINE_CHARS // 4 :]
-    line = (head + tail).strip()
+    line = well_formed((head + tail).strip())
     return line if len(line) <= SHOWN_LINE_CHARS else line[:SHOWN_LINE_CHARS] + "…"

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..common.text import NotText, decode
-from .walk_patterns import BadPattern, IgnoreRules, ignore_rules
+from .walk_patterns import IgnoreRules, ignore_rules
 
 MAX_IGNORE_BYTES = 200_000
 
@@ -65,7 +65,7 @@ def _inherited(root: Path, workspace: Path | None) -> _InForce:
 
 def _with_rules_of(folder: Path, outer: _InForce) -> _InForce:
     file = folder / ".gitignore"
-    with suppress(OSError, NotText, BadPattern):
+    with suppress(OSError, NotText):
         if file.is_file() and not file.is_symlink() and file.stat().st_size <= MAX_IGNORE_BYTES:
             return ((len(os.path.join(folder, "")), ignore_rules(decode(file.read_bytes()))), *outer)
     return outer

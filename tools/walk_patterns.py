@@ -1,102 +1,104 @@
-"""Regular expressions, globs and ignore files. All are matched by RE2, in linear time, whoever wrote them."""
+"""What a search looks for, and what a walk leaves out. A model or a cloned folder may have written any of it."""
 
+import math
 import re
+import time
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from functools import lru_cache
+from itertools import groupby
 
-from ..common.text import well_formed
+from ..common.globs import BadPattern, expand_braces, glob_matcher
 
 # Takes a relative path and whether it is a folder. True: ignored; False: taken back in; None: no rule names it.
 IgnoreRules = Callable[[str, bool], bool | None]
 
-_TOKEN = re.compile(r"(?P<deep>(?<![^/])\*\*+(?:/|$))|\*+|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^]])*+\]|\\.|.", re.DOTALL)
-_BRACES = {"{": "(?:", ",": "|", "}": ")"}
+MATCH_SECONDS = 1
+_MAX_UNROLLED_CHARS = 200_000
+# Lines are tried in blocks of this size: one call a line is slow, and `[^;]*` would backtrack across a larger block.
+_BLOCK_CHARS = 2000
 
 
-class BadPattern(ValueError):
-    """The message says what is wrong with it."""
+class LineRegex:
+    """A regular expression that matches within a line, and raises TimeoutError where it would backtrack for long."""
+
+    def __init__(self, pattern: str) -> None:
+        import regex
+
+        _check_cost(pattern)
+        # A leading `.*` finds no further line, and takes quadratic time.
+        pattern = re.sub(r"^(\(\?i\))?\.\*\??(?![*+?{])", r"\1", pattern)
+        try:
+            self._search = regex.compile(pattern, regex.MULTILINE, cache_pattern=False).search
+        except (regex.error, ValueError, OverflowError, RecursionError) as error:
+            raise BadPattern(str(error)) from error
+
+    def find(self, text: str, at: int = 0) -> int | None:
+        """Where the first match starts, from the line that begins at `at`."""
+        # After a final line end there is no further, empty line.
+        last = len(text) - text.endswith("\n")
+        deadline = time.monotonic() + MATCH_SECONDS
+        while at <= last:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            end = line_end(text, min(at + _BLOCK_CHARS, last))
+            if match := self._search(text, at, end, timeout=MATCH_SECONDS):
+                end = line_end(text, match.start())
+                # A match that runs on into the next line counts only if its first line matches alone.
+                if match.end() <= end or (match := self._search(text, match.start(), end, timeout=MATCH_SECONDS)):
+                    return match.start()
+            at = end + 1
+        return None
 
 
-def utf8(text: str) -> bytes:
-    try:
-        return text.encode()
-    except UnicodeEncodeError:
-        return well_formed(text).encode()
+def line_end(text: str, at: int) -> int:
+    return text.find("\n", at) % (len(text) + 1)
 
 
-def line_regex(pattern: str) -> Any:
-    """Matches within one line of UTF-8 bytes."""
-    # RE2 spells \u4e00 as \x{4e00}.
-    pattern = re.sub(r"\\u([0-9a-fA-F]{4})|\\.", lambda found: rf"\x{{{found[1]}}}" if found[1] else found[0], pattern)
-    return _compile(f"(?m){pattern}", never_nl=True)
+def _check_cost(pattern: str) -> None:
+    """The timeout covers neither compiling, which writes every repeat out, nor the memory that recursion takes."""
+    bare = re.sub(r"\\[^1-9]", "_", pattern)
+    if unsupported := re.search(r"\\[1-9]|\(\?(?!P?<\w|[aimsu-]*[:)]).?", bare):
+        raise BadPattern(f"{unsupported[0]} is not supported")
+    # Only the repeats of groups can nest, and so multiply.
+    of_groups = math.prod(int(count or 1) + 1 for count in re.findall(r"\)(?:\+|\{(\d+))", bare))
+    longest = max(map(int, re.findall(r"(?<!\))\{(\d+)", bare)), default=0)
+    if len(bare) * of_groups * (longest + 1) > _MAX_UNROLLED_CHARS:
+        raise BadPattern("its repetition counts are too large")
 
 
-def glob_matcher(glob: str) -> Callable[[str], bool]:
-    """As a line of an ignore file, but with `{a,b}`."""
-    regex = _compile(_translate(re.sub(r"^\./", "/", glob), braces=True), dot_nl=True)
-    return lambda path: bool(regex.fullmatch(utf8(path)))
+def search_glob(glob: str) -> Callable[[str], bool]:
+    """As a line of an ignore file, but with `{a,b}`. The matcher takes a relative path."""
+    if glob.count("{") != glob.count("}"):
+        raise BadPattern("a brace is left open")
+    fits = glob_matcher(_anchored(re.sub(r"^\./", "/", each)) for each in expand_braces(glob))
+    return lambda path: fits(f"/{path}")
 
 
+@lru_cache(maxsize=256)
 def ignore_rules(text: str) -> IgnoreRules:
-    import re2
-
-    rules, ignores = re2.Set.FullMatchSet(_options(dot_nl=True, max_mem=2**26)), []
-    for line in text.replace("\r\n", "\n").split("\n"):
-        bare = line.rstrip(" ")
-        line = line[: len(bare) + bare.endswith("\\")]
-        if (glob := line.removeprefix("!")).strip("/") and not line.startswith("#"):
-            with suppress(re2.error):  # Git skips a malformed line too.
-                rules.Add(utf8(("d" if glob.endswith("/") else "[df]") + _translate(glob.removesuffix("/"))))
-                ignores.append(glob == line)
-    try:
-        rules.Compile()
-    except re2.error as error:
-        raise BadPattern("too many rules") from error
+    lines = [_unpadded(line) for line in text.replace("\r\n", "\n").split("\n") if not line.startswith("#")]
+    runs = []
+    # The last rule that fits decides, so neighbours of the same sign can be tried as one.
+    for is_exception, run in groupby(filter(None, reversed(lines)), key=lambda line: line.startswith("!")):
+        globs = [line.removeprefix("!") for line in run]
+        fits = glob_matcher(_anchored(glob) for glob in globs if not glob.endswith("/"))
+        fits_folder = glob_matcher(_anchored(glob[:-1]) for glob in globs if glob.endswith("/"))
+        runs.append((not is_exception, fits, fits_folder))
 
     def verdict(path: str, is_folder: bool) -> bool | None:
-        matching = rules.Match(utf8(("d" if is_folder else "f") + path))
-        return ignores[max(matching)] if matching else None
+        for ignores, fits, fits_folder in runs:
+            if fits(f"/{path}") or (is_folder and fits_folder(f"/{path}")):
+                return ignores
+        return None
 
     return verdict
 
 
-def _translate(glob: str, *, braces: bool = False) -> str:
-    """A glob with no slash matches a name at any depth."""
-    parts = ["" if "/" in glob else "(?:.*/)?"]
-    depth = 0
-    for found in _TOKEN.finditer(glob.removeprefix("/")):
-        token = found[0]
-        if found["deep"]:
-            parts.append("(?:.*/)?" if token.endswith("/") else ".+")
-        elif token.startswith("*"):
-            parts.append("[^/]*")
-        elif token == "?":
-            parts.append("[^/]")
-        elif token.startswith("[") and len(token) > 1:
-            parts.append(re.sub(r"^\[[!^](\]?)(.*?)(-?)\]$", r"[^\1\2/\3]", token))
-        elif braces and token in _BRACES and (depth or token == "{"):
-            depth += (token == "{") - (token == "}")
-            parts.append(_BRACES[token])
-        else:
-            parts.append(rf"\x{{{ord(token[-1]):x}}}")
-    return "".join(parts)
+def _unpadded(line: str) -> str:
+    bare = line.rstrip(" ")
+    return line[: len(bare) + bare.endswith("\\")]
 
 
-def _compile(pattern: str, **settings: Any) -> Any:
-    import re2
-
-    try:
-        return re2.compile(utf8(pattern), _options(**settings))
-    except re2.error as error:
-        reason = error.args[0]
-        raise BadPattern(reason.decode(errors="replace") if isinstance(reason, bytes) else reason) from error
-
-
-def _options(**settings: Any) -> Any:
-    import re2
-
-    options = re2.Options()
-    for name, value in {"log_errors": False, "never_capture": True, **settings}.items():
-        setattr(options, name, value)
-    return options
+def _anchored(glob: str) -> str:
+    """As in git, a slash anywhere ties a glob to the top folder."""
+    return "/" + glob.removeprefix("/") if "/" in glob else glob
