@@ -1,10 +1,8 @@
 import os
 import re
 import tracemalloc
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
-import docx
 import pytest
 
 from pawl.common.text import NotText, decode
@@ -46,15 +44,6 @@ def files(tmp_path):
 def file(tmp_path):
     (tmp_path / "a.txt").write_text("one\ntwo\nthree\n")
     return tmp_path / "a.txt"
-
-
-def pdf(text):
-    return (
-        "%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n"
-        "3 0 obj<</Type/Page/Parent 2 0 R/MediaBox[0 0 300 100]/Contents 4 0 R"
-        "/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>>endobj\n"
-        f"4 0 obj<<>>stream\nBT /F 12 Tf 20 50 Td ({text}) Tj ET\nendstream endobj\ntrailer<</Root 1 0 R>>"
-    ).encode()
 
 
 def test_only_reading_is_read_only_and_paged(files):
@@ -139,37 +128,6 @@ def test_a_100_mb_line_takes_little_memory(files, file):
     with pytest.raises(NothingDone, match="over 10 MB"):
         files.run("edit", "a.txt", old="0", new="1")
     file.unlink()
-
-
-def test_pdf(files, file):
-    file.write_bytes(pdf("Total: 42"))
-    with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(lambda _: files.run("read", "a.txt"), range(8))) == {"[Page 1]\nTotal: 42"}
-    assert files.run("search_files", ".", pattern="Total") == "a.txt:2: Total: 42"
-
-
-def test_word_keeps_tables_in_place_and_tracked_insertions(files, tmp_path):
-    document = docx.Document()
-    inserted = document.add_paragraph("报销").add_run("标准").element
-    inserted.addprevious(docx.oxml.OxmlElement("w:ins"))
-    inserted.getprevious().append(inserted)
-    table = document.add_table(2, 2)
-    table.cell(0, 0).merge(table.cell(0, 1)).text = "Limits"
-    table.cell(1, 0).text, table.cell(1, 1).text = "Hotel", "500"
-    document.add_paragraph("End")
-    document.save(tmp_path / "a.docx")
-    assert files.run("read", "a.docx") == "报销标准\nLimits\nHotel | 500\nEnd"
-
-
-@pytest.mark.parametrize(
-    ("data", "message"),
-    [(b"\x89PNG\r\n\x1a\n\0\0\0\r", "binary"), (b"PK\x03\x04\0", "archive"), (b"%PDF-1", "damaged"), (pdf(""), "scan")],
-    ids=["image", "zip", "broken pdf", "scan"],
-)
-def test_files_without_text(files, file, data, message):
-    file.write_bytes(data)
-    with pytest.raises(NothingDone, match=message):
-        files.run("read", "a.txt")
 
 
 @pytest.mark.parametrize(
@@ -338,19 +296,7 @@ def test_a_missing_file_is_looked_for_elsewhere(files, tmp_path):
 def test_office_files_are_never_written_as_text(files, tmp_path):
     with pytest.raises(NothingDone, match="only plain text"):
         files.run("write", "letter.DOCX", content="Dear Li")
-    with zipfile.ZipFile(tmp_path / "sums.xlsx", "w") as workbook:
-        workbook.writestr("xl/workbook.xml", "<workbook/>")
-    with pytest.raises(NothingDone, match="Save it as CSV"):
-        files.run("read", "sums.xlsx")
-    assert [file.name for file in tmp_path.iterdir()] == ["sums.xlsx"]
-
-
-def test_a_word_files_header_is_read(files, tmp_path):
-    document = docx.Document()
-    document.add_paragraph("Hotels: 140")
-    document.sections[0].header.add_paragraph("Policy TP-77")
-    document.save(tmp_path / "a.docx")
-    assert files.run("read", "a.docx") == "Hotels: 140\nPolicy TP-77"
+    assert not list(tmp_path.iterdir())
 
 
 def test_approved_additions_to_one_file_all_land(files, file):

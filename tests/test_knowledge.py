@@ -5,20 +5,20 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import docx
-import pypdfium2
 import pytest
 from click.testing import CliRunner
 from command import results_sent
 from hypothesis import given
 from hypothesis import strategies as st
 from scripted import call, say
-from test_files import pdf
+from test_documents import pdf
 
 from pawl import ChatModel, create_agent
 from pawl.cli.kb import kb as command
 from pawl.common.errors import UsageError
 from pawl.tools.knowledge import KnowledgeBase
-from pawl.tools.knowledge_passages import MAX_FILE_CHARS, PASSAGE_BYTES, read_passages
+from pawl.tools.knowledge_index import store
+from pawl.tools.knowledge_passages import MAX_FILE_CHARS, PASSAGE_BYTES, Passage, read_passages
 
 KEY = "sk-" + "a1B2c3D4" * 4
 NOTES = {
@@ -75,10 +75,7 @@ def test_any_query_is_safe(base, notes):
 
 
 def test_each_format_says_where_a_passage_is(base, notes):
-    book = pypdfium2.PdfDocument.new()
-    for text in ("Cover", "", "Walrus facts"):
-        book.import_pages(pypdfium2.PdfDocument(pdf(text)))
-    book.save(notes / "a.pdf")
+    (notes / "a.pdf").write_bytes(pdf(["Cover"], [], ["Wal-", "rus facts"]))
     word = docx.Document()
     word.add_paragraph("年假十五天")
     word.save(notes / "a.docx")
@@ -94,6 +91,36 @@ def test_each_format_says_where_a_passage_is(base, notes):
     assert found["quito"].heading == "姓名;city"
     assert found["quito"].line + found["quito"].text.count("\n") == 303
     assert names(base, "hidden") == []
+
+
+@pytest.mark.parametrize(
+    ("name", "top", "row", "heading"),
+    [
+        ("a.md", "# Parts\n\n| | 2023 | 2024 |\n|---|--:|--:|", "| {} | 1 | 2 |", "Parts > | | 2023 | 2024 |"),
+        ("a.md", "Name | Grams\n--- | ---", "{} | 1", "Name | Grams"),
+        ("a.md", "| | |\n|---|---|\n| Stock | |\n| Name | Grams |", "| {} | 1 |", "| Name | Grams |"),
+        ("a.html", "<table><tr><th>Name<th>Grams", "<tr><td>{}<td>1", "| Name | Grams |"),
+        ("a.tsv", "Name\t" + "Wide\t" * 60 + "Grams", "{}\t1", "Name\t" + "Wide\t" * 60 + "Grams"),
+    ],
+    ids=["years", "no outer bars", "title", "html", "wide"],
+)
+def test_a_long_tables_passages_keep_its_header(base, workspace, name, top, row, heading):
+    (workspace / name).write_text("\n".join([top, *[row.format("bolt")] * 300, row.format("quokka")]))
+    base.add(workspace / name)
+    assert base.search("quokka")[0].heading == heading
+
+
+def test_a_header_ends_with_its_table(workspace):
+    (file := workspace / "a.md").write_text("| A | B |\n|---|---|\n| 1 | 2 |\n\n" + "Yes | no.\n" * 300)
+    assert {each.heading for each in read_passages(file)} == {""}
+
+
+def test_what_an_earlier_reader_indexed_is_read_again(base, notes):
+    status = (file := notes / "travel.md").stat()
+    store(base.database, file, f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}", [Passage("garbled")])
+    assert names(base, "garbled") == ["travel.md"]
+    assert base.add(file).updated == 1
+    assert (names(base, "garbled"), names(base, "hotels")) == ([], ["travel.md"])
 
 
 def test_passages_are_bounded_and_lose_nothing(workspace):
@@ -148,7 +175,7 @@ def test_an_unreadable_file_is_named_and_skipped(base, notes):
     (notes / "broken").symlink_to("nowhere")
     os.mkfifo(notes / "pipe")
     skipped = {os.path.basename(path): why for path, why in base.add([notes, notes / "pipe"]).skipped.items()}
-    expected = {"code.py": "binary", "bad.pdf": "damaged", "huge.txt": "limit", "broken": "link", "pipe": "pipe"}
+    expected = {"code.py": "image", "bad.pdf": "damaged", "huge.txt": "limit", "broken": "link", "pipe": "pipe"}
     assert all(word in skipped[name] for name, word in expected.items())
     assert list(base.list()) == [str(notes / "travel.md"), str(notes / "制度.txt")]
 
@@ -228,7 +255,7 @@ def test_the_commands(notes):
     assert "empty" in run("list")
     (notes / "x.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\r")
     (notes / "escape.txt").write_text("ibis \x1b[2J --force")
-    assert f"Skipped {notes}/x.png: binary" in run("add", "notes")
+    assert f"Skipped {notes}/x.png: an image" in run("add", "notes")
     assert run("add", "--json")["unchanged"] == 4
     assert run("search", "--force") == f"[{notes}/escape.txt, line 1]\nibis \\x1b[2J --force\n"
     assert run("search", "报销", "--json")[0]["line"] == 1

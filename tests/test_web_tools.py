@@ -114,7 +114,8 @@ def test_a_page_with_no_text_says_so(site):
 @pytest.mark.parametrize(
     ("page", "message"),
     [
-        ({"body": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "kind": "image/png"}, "binary data"),
+        ({"body": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "kind": "image/png"}, "an image"),
+        ({"body": b"\x7fELF\0\0", "kind": "application/octet-stream"}, "binary data"),
         ({"body": "%PDF-1.4 cut off"}, "damaged"),
         ({"body": "<p>Cannot find App.jsx", "status": 500}, "HTTP 500.\nCannot find App.jsx"),
         ({"status": 302, "Location": "/"}, "more than 10 times"),

@@ -1,30 +1,59 @@
-"""The text of a PDF or Word document."""
+"""The text of a PDF or an office document. Nothing here uses the network: anydoc's hosted OCR stays off."""
 
 import io
-import threading
+import re
+import subprocess
+import sys
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from ..common.text import NotText
+from . import documents_worker as worker
 
 MAX_DOCUMENT_BYTES = 50_000_000
-MAX_PDF_PAGES = 3000
-MAX_WORD_XML_BYTES = 30_000_000
+MAX_XML_BYTES = 30_000_000
 
-_PDF, _ZIP = DOCUMENT_MARKS = b"%PDF-", b"PK\x03\x04"
-# A text box is stored twice, and moved text is also kept where it came from.
-_VISIBLE_RUNS = ".//w:r[not(ancestor::*[local-name()='Fallback'] or ancestor::w:moveFrom)]"
-_MARGINS = ("/header", "/footer")
-_pdfium_lock = threading.Lock()  # PDFium is not thread-safe, even across documents.
+_PDF, _ZIP, _OLE = b"%PDF-", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_IMAGES = (b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
+DOCUMENT_MARKS = (_PDF, _ZIP, _OLE, *_IMAGES)
+
+_DAMAGED = "a binary archive or a damaged document. Unpack it, or save it again."
+_LOCKED = "a document that needs a password. Save an unlocked copy."
+_TOO_LARGE = "an archive or document that is too large once unpacked. Split it."
+# Code and formulas come first, to be kept as they are. A bar stays escaped, or it would end a table's cell.
+_MARKUP = re.compile(r"(```[^`]*```|`[^`\n]+`|\$[^\s$][^$\n]*(?<!\s)\$)|\\([!-/:-@[-`{}~])|\*\*")
+_WORD_MARGIN = re.compile(r"word/(header|footer|comment)s?\d*\.xml")
+# Changes to a file's XML, for what anydoc would otherwise lose without a word.
+_REWRITES = [
+    # Hidden and filtered rows, columns and sheets are shown.
+    (rb'(<(?:row|col|sheet) [^<>]*?)\b(?:hidden="(?:1|true)"|state="(?:hidden|veryHidden)")', rb"\1"),
+    # A formula with no saved result, as a script writes it, is shown itself.
+    (
+        rb'<c (?![^<>]*t="str")(r="\w+")[^<>]*><f\b[^<>]*>([^<]+)</f>(?:<v ?/>|<v></v>)?</c>',
+        rb'<c \1 t="inlineStr"><is><t>=\2</t></is></c>',
+    ),
+    # A raised figure gets a caret, so that 10³ does not read as 103.
+    (
+        rb'((?:vertAlign (?:w:)?val="superscript"| baseline="[1-9]\d*")[^<>]*>'
+        rb"(?:<(?!/(?:[wa]:)?[rp]>)[^<>]*>){0,12}?<(?:[wa]:)?t\b[^<>]*>)(?=(?:-|\xe2\x88\x92)?\d)",
+        rb"\1^",
+    ),
+]
 
 
 def document_text(data: bytes) -> str:
     """The text of bytes that begin with one of `DOCUMENT_MARKS`, with `\\n` line ends. Raises `NotText`."""
-    text = _pdf_text(data) if data.startswith(_PDF) else _word_text(data)
+    if data.startswith(_IMAGES):
+        raise NotText("an image, which cannot be read as text. If it shows text, run it through OCR first.")
+    if data.startswith(_PDF):
+        from .documents_pdf import pdf_pages
+
+        pages = enumerate(pdf_pages(data), 1)
+        text = "\n\n".join(f"[Page {number}]\n{page or '(no text)'}" for number, page in pages)
+    else:
+        text = _office_text(data)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -34,61 +63,61 @@ def stored_document_text(path: Path) -> str:
     return _stored_document_text(path, status.st_size, status.st_mtime_ns)
 
 
+def _unescaped(markdown: str) -> str:
+    """Without backslash escapes and bold marks, which would hide words from a search and keys from masking."""
+    return _MARKUP.sub(lambda match: match[1] or match[2] or "", markdown).strip()
+
+
 @lru_cache(maxsize=2)
 def _stored_document_text(path: Path, size: int, _modified: int) -> str:
     """Cached, because a document is read one page of text after another."""
     if size > MAX_DOCUMENT_BYTES:
-        raise NotText(f"a document or archive over the limit of {MAX_DOCUMENT_BYTES // 10**6} MB. Split it.")
+        raise NotText(f"a document, image or archive over the limit of {MAX_DOCUMENT_BYTES // 10**6} MB. Split it.")
     return document_text(path.read_bytes())
 
 
-def _pdf_text(data: bytes) -> str:
-    import pypdfium2
-
-    pages = []
+def _office_text(data: bytes) -> str:
     try:
-        with _pdfium_lock, closing(pypdfium2.PdfDocument(data)) as document:
-            if len(document) > MAX_PDF_PAGES:
-                raise NotText(f"a PDF over the limit of {MAX_PDF_PAGES} pages. Split it.")
-            for page in document:
-                with closing(page), closing(page.get_textpage()) as text:
-                    pages.append(text.get_text_bounded().strip())
-    except pypdfium2.PdfiumError as error:
-        raise NotText("a PDF that is damaged or needs a password. Save an unlocked copy.") from error
-    if not any(pages):
-        raise NotText("a PDF with no text, probably a scan. Run it through OCR first.")
-    return "\n\n".join(f"[Page {number}]\n{text or '(no text)'}" for number, text in enumerate(pages, 1))
-
-
-def _word_text(data: bytes) -> str:
-    import docx
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            parts = archive.infolist()
-        xml_bytes = sum(part.file_size for part in parts if part.filename.endswith((".xml", ".rels")))
-        if xml_bytes > MAX_WORD_XML_BYTES or sum(part.file_size for part in parts) > 2 * MAX_DOCUMENT_BYTES:
-            raise NotText("an archive or document that is too large once unpacked. Split it.")
-        if any(part.filename == "xl/workbook.xml" for part in parts):
-            raise NotText("an Excel workbook, which cannot be read. Save it as CSV.")
-        document = docx.Document(io.BytesIO(data))
-        related: list[Any] = [
-            each.target_part for each in document.part.rels.values() if each.reltype.endswith(_MARGINS)
-        ]
-        margins = dict.fromkeys(line for part in related for line in _word_lines(part.element) if line.strip())
-        return "\n".join([*_word_lines(document.element.body), *margins])
+        parts = _unpacked(data) if data.startswith(_ZIP) else {}
+        data, margins = _rewritten(parts) if parts else data, list(_word_margins(parts))
     except NotText:
         raise
-    except Exception as error:  # The zip, XML and Word layers each raise their own kinds.
-        raise NotText("a binary archive, not a readable Word document. Unpack it, or export it as text.") from error
+    except Exception as error:  # The zip, compression and XML layers each raise their own kinds.
+        raise NotText(_DAMAGED) from error
+    done = subprocess.run([sys.executable, "-P", worker.__file__], input=data, capture_output=True, check=False)
+    if done.returncode:
+        raise NotText({worker.LOCKED: _LOCKED, worker.TOO_LARGE: _TOO_LARGE}.get(done.returncode, _DAMAGED))
+    if text := "\n\n".join([_unescaped(done.stdout.decode()), *margins]).strip():
+        return text
+    raise NotText("a document with no text. If it holds scans, run them through OCR first.")
 
 
-def _word_lines(parent: Any) -> Iterator[str]:
-    """Walks the XML, since python-docx's own paragraphs leave out tracked insertions and form fields."""
-    for element in parent:
-        if element.tag.endswith("}p"):
-            yield "".join(run.text for run in element.xpath(_VISIBLE_RUNS))
-        elif element.tag.endswith("}tr"):
-            yield " | ".join(" ".join(_word_lines(cell)) for cell in element.iterchildren("{*}tc", "{*}sdt"))
-        else:
-            yield from _word_lines(element)
+def _unpacked(data: bytes) -> dict[str, bytes]:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        parts = archive.infolist()
+        xml = [part for part in parts if part.filename.endswith((".xml", ".rels"))]
+        for some, limit in ((xml, MAX_XML_BYTES), (parts, 2 * MAX_DOCUMENT_BYTES)):
+            if sum(part.file_size for part in some) > limit:
+                raise NotText(_TOO_LARGE)
+        # With a size, since a part may unpack to more than it declares.
+        return {part.filename: archive.open(part).read(part.file_size) for part in parts}
+
+
+def _rewritten(parts: dict[str, bytes]) -> bytes:
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, part in parts.items():
+            for pattern, replacement in _REWRITES if name.endswith(".xml") else ():
+                part = re.sub(pattern, replacement, part)
+            archive.writestr(name, part)
+    return packed.getvalue()
+
+
+def _word_margins(parts: dict[str, bytes]) -> Iterator[str]:
+    """Headers, footers and comments, which anydoc leaves out."""
+    from lxml import etree  # pyright: ignore[reportAttributeAccessIssue]
+
+    for name, xml in parts.items():
+        if margin := _WORD_MARGIN.fullmatch(name):
+            root = etree.fromstring(xml, etree.XMLParser(resolve_entities=False))
+            lines = ("".join(run.text or " " for run in each.iter("{*}t", "{*}tab")) for each in root.iter("{*}p"))
+            yield from (f"[{margin[1].title()}] {line.strip()}" for line in dict.fromkeys(lines) if line.strip())

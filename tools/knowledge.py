@@ -16,7 +16,7 @@ from ..common.text import NotText, well_formed
 from ..guards.secret_files import is_secret_file
 from ..models.embeddings import Embeddings
 from .knowledge_index import MIGRATIONS, best_by_words, drop, store
-from .knowledge_passages import read_passages
+from .knowledge_passages import READER_VERSION, read_passages
 from .knowledge_words import MAX_QUERY_CHARS
 from .walk import walk_files
 
@@ -207,7 +207,7 @@ class KnowledgeBase:
         try:
             status = path.stat()
             # The change time moves even when a copy keeps the size and the date.
-            stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            stamp = f"{READER_VERSION} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
             passages = None if stamp == old_stamp else read_passages(path, self._secrets)
         except (OSError, NotText) as error:
             changes.skipped[str(path)] = f"{error.strerror}." if isinstance(error, OSError) else str(error)

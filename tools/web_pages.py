@@ -40,7 +40,7 @@ def readable(body: bytes, content_type: str, url: str) -> str:
     if kind in ("text/html", "application/xhtml+xml") or (not kind and text.lstrip().startswith("<")):
         return html_to_markdown(text, url)
     if "\0" in text:
-        raise NotText("binary data, not a page, text, PDF or Word document.")
+        raise NotText("binary data, not a page, text or document.")
     return text
 
 
