@@ -40,14 +40,7 @@ def whole(threads: Threads, thread: Thread, *, uncut: bool = False) -> dict[str,
             steps.append(_step(number, message))
             if uncut and (result_id := message.response_metadata.get(WHOLE_ID)):
                 steps[-1]["content"] = threads.record(thread.id, ledger_key(result_id)) or steps[-1]["content"]
-        known = open_calls_of(threads, thread, messages)
-    # Newest first, since a provider may reuse its ids.
-    for step in reversed(steps):
-        if step["role"] == "tool":
-            known[step["tool_call_id"]] = step.pop("call")
-        for call in step.get("tool_calls", ()):
-            _show_as_known(call, known.pop(call["id"], {"outcome": "pending"}))
-    return {**summary(threads, thread), "steps": steps}
+    return {**summary(threads, thread), "steps": steps, "open_calls": open_calls_of(threads, thread, messages)}
 
 
 def open_calls_of(threads: Threads, thread: Thread, messages: list[Any]) -> dict[str, CallState]:
@@ -56,14 +49,6 @@ def open_calls_of(threads: Threads, thread: Thread, messages: list[Any]) -> dict
 
     with threads.database.decoding():
         return finish(open_calls(read, messages))
-
-
-def _show_as_known(call: dict[str, Any], state: CallState) -> None:
-    call["outcome"] = state["outcome"]
-    if "args" in state:
-        call["args"], call["original_args"] = state["args"], call["args"]
-    if "steps" in state:
-        call["steps"] = state["steps"]
 
 
 def trace(threads: Threads, thread: Thread) -> dict[str, Any]:
@@ -77,21 +62,28 @@ def as_markdown(thread: dict[str, Any]) -> str:
     parts = [f"# {thread['title'] or thread['thread_id']}", f"Thread `{thread['thread_id']}`, {thread['status']}."]
     for step in thread["steps"]:
         parts.append(f"## {step['step']}. {step['role'].capitalize()} {step.get('tool') or ''}".rstrip())
+        if step["role"] == "tool" and (said := remarks(step)):
+            parts.append(_fenced("\n".join(said)))
         if step["content"]:
             parts.append(_fenced(step["content"]) if step["role"] == "tool" else step["content"])
         for call in step.get("tool_calls", ()):
             parts += [
-                f"Calls `{call['name']}`{remarks(call)}:",
+                f"Calls `{call['name']}`:",
                 _fenced(json.dumps(call["args"], ensure_ascii=False, indent=2), "json"),
             ]
+            if (known := thread["open_calls"].get(call["id"])) and (said := remarks(known)):
+                parts.append(_fenced("\n".join(said)))
     return "\n\n".join(parts) + "\n"
 
 
-def remarks(call: dict[str, Any]) -> str:
-    """What a reader must know of a call besides its result."""
-    outcome = {"unknown": "outcome unknown", "declined": "declined, and not run"}.get(call["outcome"])
-    said = ", ".join(filter(None, ["edited by the user" if "original_args" in call else "", outcome]))
-    return f" ({said})" if said else ""
+def remarks(call: CallState) -> list[str]:
+    """What a reader must know of a call, besides what the model asked for and was told."""
+    outcome = {"unknown": "Its outcome is unknown: it may have run.", "declined": "Declined, and not run."}
+    edit = f"The user changed it to {json.dumps(call['args'], ensure_ascii=False)}" if "args" in call else ""
+    # The result of a plan that has ended lists its steps itself.
+    steps = call.get("steps", ()) if call["outcome"] == "pending" else ()
+    listed = (f"[{each['id']}] {each['tool']}: {each['outcome']} {each.get('result', '')}".strip() for each in steps)
+    return [*filter(None, [edit, outcome.get(call["outcome"])]), *listed]
 
 
 def _fenced(text: str, language: str = "") -> str:
@@ -104,7 +96,7 @@ def _step(number: int, message: Any) -> dict[str, Any]:
     step = {"step": number, "role": role, "content": text_of(message)}
     if message.type == "tool":
         step |= {"tool": message.name, "tool_call_id": message.tool_call_id, "status": message.status}
-        step |= {"outcome": state_of(message)["outcome"], "call": state_of(message)}
+        step |= state_of(message)
     if message.type == "ai" and (calls := [*message.tool_calls, *message.invalid_tool_calls]):
         step["tool_calls"] = [{"id": call["id"], "name": call["name"], "args": call["args"]} for call in calls]
     return step

@@ -12,6 +12,7 @@ from ..app import views
 from ..app.home import data_folder, delete_thread, stored_threads
 from ..app.result import Request
 from ..app.workspaces import move_thread
+from ..checkpoints.calls import CallState
 from ..checkpoints.threads import Thread, Threads
 from ..common.errors import PawlError
 from . import requests
@@ -88,7 +89,7 @@ def show(thread: str, json: bool) -> None:
         print_row((fitted(_title(found), width()).rstrip(), "bold"))
         _print_under("", "", visible(f"Thread {found.id} ({whole['status']}) in {from_home(found.workspace)}"), "dim")
         for step in whole["steps"]:
-            _print_step(step)
+            _print_step(step, whole["open_calls"])
     if whole["status"] in ("interrupted", "failed"):
         print(f"\nUnfinished; a call with no result may have run. To go on: pawl resume {found.id}")
     for request in map(Request.from_record, whole["pending"]):
@@ -96,11 +97,13 @@ def show(thread: str, json: bool) -> None:
     return None
 
 
-def _print_step(step: dict[str, Any]) -> None:
+def _print_step(step: Any, open_calls: dict[str, CallState]) -> None:
     text, is_result = step["content"].replace("\r\n", "\n"), step["role"] == "tool"
     if is_result and len(text) > _RESULT_CHARS:
         text = f"{text[:_RESULT_CHARS]}… ({len(text):,} characters; `pawl export` has them all)"
-    calls = (line for call in step.get("tool_calls", ()) for line in _call_lines(call))
+    calls = (line for call in step.get("tool_calls", ()) for line in _call_lines(call, open_calls.get(call["id"])))
+    if is_result:
+        text = "\n".join([*views.remarks(step), step.get("result", text)[: len(text)]])
     if step["role"] == "user":
         print()
     style = _ROLE_STYLES.get(step["role"], _OUTCOME_STYLES.get(step.get("outcome", ""), "yellow"))
@@ -108,16 +111,9 @@ def _print_step(step: dict[str, Any]) -> None:
     _print_under(heading, style, "\n".join([*visible(text).splitlines(), *calls]), "dim" if is_result else "")
 
 
-def _call_lines(call: dict[str, Any]) -> list[str]:
-    # The result of a plan that has ended lists its steps itself.
-    steps = call.get("steps", ()) if call["outcome"] == "pending" else ()
-    return [
-        f"→ {call_line(call['name'], call['args'], 400)}{views.remarks(call)}",
-        *(
-            one_line(f"[{each['id']}] {each['tool']}: {each['outcome']} {each.get('result', '')}", 400)
-            for each in steps
-        ),
-    ]
+def _call_lines(call: dict[str, Any], known: CallState | None) -> list[str]:
+    said = views.remarks(known) if known else []
+    return [f"→ {call_line(call['name'], call['args'], 400)}", *(f"  {one_line(each, 400)}" for each in said)]
 
 
 def _print_under(heading: str, heading_style: str, text: str, style: str) -> None:

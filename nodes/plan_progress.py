@@ -127,7 +127,7 @@ class PlanProgress:
     async def _state(self, each: PlanStep, status: Outcome) -> StepState:
         step: StepState = {"id": each.id, "tool": each.tool, "outcome": status}
         if status == "skipped":
-            return {**step, "result": "a step that it needs was not done."}
+            return {**step, "result": "skipped, because a step that it needs failed."}
         if status == "pending":
             attempts = await attempts_at(self.step.ledger, self.key_of(each))
             if not attempts.count:
@@ -141,7 +141,8 @@ class PlanProgress:
     def _line(self, step: StepState) -> str:
         edited = self.ended.get(step["id"], {}).get("edited")
         changed = f" (the user changed it to {json.dumps(edited, ensure_ascii=False)})" if edited else ""
-        return f"[{step['id']}] {step['tool']}: {step['outcome']}{changed}: {step.get('result')}"
+        outcome = "" if step["outcome"] == "skipped" else f"{step['outcome']}{changed}: "
+        return f"[{step['id']}] {step['tool']}: {outcome}{step.get('result')}"
 
     async def _value(self, result: ToolMessage) -> str:
         marks = result.response_metadata

@@ -3,6 +3,7 @@
 import bank
 import pytest
 from command import results_sent
+from langchain_core.tools import StructuredTool
 from scripted import call, calls, say
 from warm import Process, command, pawl_json, start
 
@@ -13,7 +14,8 @@ BANK = ("-t", "t", "--tools", bank.__file__)
 
 
 def shown_calls():
-    return [each for step in pawl_json("show", "t")["steps"] for each in step.get("tool_calls", ())]
+    shown = pawl_json("show", "t")
+    return [*(step for step in shown["steps"] if step["role"] == "tool"), *shown["open_calls"].values()]
 
 
 def test_each_call_is_shown_as_it_ran(provider):
@@ -26,9 +28,9 @@ def test_each_call_is_shown_as_it_ran(provider):
         assert [each["outcome"] for each in shown_calls()] == ["done", "failed", "declined", "pending"]
         agent.run("never mind", "t")
     edited, *_, overtaken = shown_calls()
-    assert (edited["args"], edited["original_args"]) == ({"command": "true"}, {"command": "exit 0"})
+    assert edited["args"] == {"command": "true"}
     assert overtaken["outcome"] == "declined"
-    assert 'run_command(command="true") (edited by the user)' in Process(command, "show", "t").ended().stdout
+    assert 'The user changed it to {"command": "true"}' in Process(command, "show", "t").ended().stdout
 
 
 def test_an_edited_call_that_was_killed_is_shown_as_unknown(provider):
@@ -38,7 +40,7 @@ def test_an_edited_call_that_was_killed_is_shown_as_unknown(provider):
     assert [(each["outcome"], each["args"]["amount"]) for each in shown_calls()] == [("unknown", 2)]
     pawl_json("reject", pawl_json("resume", "t", code=3)["pending"][0]["id"])
     assert [(each["outcome"], each["args"]["amount"]) for each in shown_calls()] == [("unknown", 2)]
-    assert "outcome unknown" in Process(command, "export", "t").ended().stdout
+    assert "Its outcome is unknown" in Process(command, "export", "t").ended().stdout
 
 
 def test_a_paused_plan_shows_its_finished_steps(provider):
@@ -95,8 +97,6 @@ def test_an_edit_that_names_a_new_file_just_runs(asked, workspace):
 
 
 def test_a_tools_own_metadata_is_not_taken_for_pawls(provider):
-    from langchain_core.tools import StructuredTool
-
     metadata = {"plan": True, "paged": True, "timeout": "30s", "read_only": "no"}
     provider.add(call("bill"), say("Done."))
     agent = pawl.Agent(

@@ -142,7 +142,7 @@ def test_a_diff_hides_the_files_secrets_but_not_the_models_words(scene, config):
 )
 def test_a_mask_is_never_written_back(scene, config, step):
     scene.run(step, yes=True)
-    assert KEY in config.read_text() and "placeholder" in results_sent(scene.provider)[-1]
+    assert KEY in config.read_text() and re.search("placeholder|holds secrets", results_sent(scene.provider)[-1])
 
 
 def test_personal_data_is_redacted_everywhere(scene):

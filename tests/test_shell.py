@@ -150,7 +150,7 @@ async def test_output_is_live_and_the_event_loop_stays_free(shell):
         task = asyncio.create_task(shell.tool.ainvoke({"command": command, "timeout": 20}))
     while not events and not task.done():
         await asyncio.sleep(0.01)
-    assert events == [{"type": "tool_output", "text": "first\n"}]
+    assert events == [{"type": "tool_output", "id": "", "text": "first\n"}]
     (shell.workspace / "go").touch()
     assert await task == "first\nsecond\n[exit code 0]"
 
