@@ -202,7 +202,7 @@ def test_what_cannot_be_read_says_why(message):
 def test_a_page_that_anydoc_takes_for_a_scan_is_not_sent_to_its_service(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as service:
         monkeypatch.setenv("FIRECRAWL_API_URL", f"http://127.0.0.1:{service.getsockname()[1]}")
-        assert document_text(pdf(["42", "17"])) == "[Page 1]\n42\n17"
+        assert document_text(pdf(["42"])) == "[Page 1]\n42"
         service.setblocking(False)
         with pytest.raises(BlockingIOError):
             service.accept()

@@ -23,7 +23,7 @@ _DAMAGED = "a binary archive or a damaged document. Unpack it, or save it again.
 _LOCKED = "a document that needs a password. Save an unlocked copy."
 _TOO_LARGE = "an archive or document that is too large once unpacked. Split it."
 # Code and formulas come first, to be kept as they are. A bar stays escaped, or it would end a table's cell.
-_MARKUP = re.compile(r"(```[^`]*```|`[^`\n]+`|\$[^\s$][^$\n]*(?<!\s)\$)|\\([!-/:-@[-`{}~])|\*\*")
+_MARKUP = re.compile(r"(```[^`]*```|`[^`\n]+`|\$[^\s$][^$\n]*(?<!\s)\$)|\\([!-/:-@[-`{}~])|\*\*|(?<=&)amp;")
 _WORD_MARGIN = re.compile(r"word/(header|footer|comment)s?\d*\.xml")
 # Changes to a file's XML, for what anydoc would otherwise lose without a word.
 _REWRITES = [

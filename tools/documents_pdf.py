@@ -52,7 +52,7 @@ def _pages(document: pypdfium2.PdfDocument) -> Iterator[str]:
         with closing(page), closing(page.get_textpage()) as layer:
             # Not `get_text_bounded`, which runs neighbouring figures together.
             text, entries = layer.get_text_range().strip(), dict.fromkeys(_entries(document, page))
-        if "\n" in text and "|---" in (markdown := _markdown(document, index)):
+        if text and "|---" in (markdown := _markdown(document, index)):
             text = _completed(markdown, text)
         yield "\n".join([text, *entries]).strip()
 
@@ -73,7 +73,7 @@ def _completed(markdown: str, text: str) -> str:
     )
     words = set(re.findall(r"[^\W_]+", markdown))
     lacking = [line for line in text.splitlines() if not words.issuperset(re.findall(r"[^\W_]+", line))]
-    return "\n".join([markdown, "", *lacking]).strip()
+    return "\n".join([markdown, "", "[Also on this page]", *dict.fromkeys(lacking)]) if lacking else markdown
 
 
 def _rejoined(head: str, tail: str, compounds: set[str]) -> str:
