@@ -15,6 +15,7 @@ from ..graph.guarded import GuardedGraph
 from ..guards.policy import Policy
 from ..guards.rules import check_names
 from ..models.chat import ChatModel
+from ..models.endpoint import Endpoint
 from ..models.local import local_model
 from ..nodes.compaction import Compaction, window_of
 from ..nodes.recall import recall
@@ -34,7 +35,7 @@ from ..tools.shell import shell_tools
 from ..tools.weather import weather_tool
 from ..tools.web import web_tools
 from .briefing import SYSTEM_PROMPT, Briefing
-from .endpoint import Endpoint, choose_fallback
+from .endpoint import choose_fallback
 from .gate import PolicyGate
 from .home import protected_folders
 from .privacy import Privacy
@@ -51,10 +52,11 @@ def connect(settings: Settings, endpoint: Endpoint) -> BaseChatModel:
 
 
 def client_for(endpoint: Endpoint, **options: Any) -> ChatModel:
-    if endpoint.base_url is None:
+    if not endpoint.base_url:
         return local_model(endpoint.model.partition(":")[2] or None, streaming=True, **options)
     # An empty key, unlike none, keeps the client from looking for one by itself.
-    key: Any = endpoint.api_key or ""
+    key: Any = endpoint.key.value if endpoint.key else ""
+    options |= {"preset": endpoint.preset, "key_variable": endpoint.key_variable}
     return ChatModel(model=endpoint.model, base_url=endpoint.base_url, api_key=key, streaming=True, **options)
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from ..checkpoints.database import MEMORY, Database
 from ..common.errors import PawlError
-from .endpoint import LOCAL, Endpoint, choose_endpoint
+from ..models.endpoint import Endpoint
+from .endpoint import LOCAL, choose_endpoint
 from .home import protected_folders
 from .settings import FIELDS, SECRETS, Settings
 
@@ -25,7 +26,8 @@ def examine(settings: Settings) -> dict[str, Any]:
     found: dict[str, Any] = {"endpoint": None, "tools": None, "sandbox": None, "tool_call": None, "error": None}
     try:
         endpoint = choose_endpoint(settings) or Endpoint(LOCAL)
-        found["endpoint"] = {"model": endpoint.model, "base_url": endpoint.base_url, "key": endpoint.key_source}
+        key = endpoint.key and endpoint.key.origin
+        found["endpoint"] = {"model": endpoint.model, "base_url": endpoint.base_url or None, "key": key}
         from .assembly import client_for
 
         # Without the fallback, which would hide the fault.

@@ -3,7 +3,7 @@
 import difflib
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
@@ -15,7 +15,9 @@ from .home import user_settings_file
 from .settings_files import read_dotenv, read_text, read_toml
 from .trust import is_trusted, was_trusted
 
-PROVIDER_VARIABLES = {"OPENAI_BASE_URL", *(preset.key_variable for preset in PRESETS.values() if preset.key_variable)}
+PROVIDER_VARIABLES = {
+    name for each in PRESETS.values() for name in (each.key_variable, *each.address_variables) if name
+}
 
 
 def _text(value: Any) -> str:
@@ -79,7 +81,9 @@ class Layer:
     source: str
     values: Mapping[str, Any]
     # The providers' usual variables, such as OPENAI_API_KEY.
-    variables: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # False for a `.env` that counts only because it brings nothing but keys.
+    is_trusted: bool = True
 
 
 @dataclass(frozen=True)
@@ -142,8 +146,8 @@ def load_settings(home: Path, workspace: Path, options: Mapping[str, Any]) -> Se
     untrusted: list[Path] = []
 
     variables = read_dotenv(dotenv, _is_ours)
-    if brings_only_keys(variables) or is_trusted(home, dotenv):
-        layers.append(_from_variables(variables, str(dotenv), workspace))
+    if (trusted := bool(variables) and is_trusted(home, dotenv)) or brings_only_keys(variables):
+        layers.append(replace(_from_variables(variables, str(dotenv), workspace), is_trusted=trusted))
     else:
         untrusted.append(dotenv)
         if was_trusted(home, dotenv):

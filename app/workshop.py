@@ -16,11 +16,12 @@ from ..common.errors import UsageError
 from ..common.progress import report
 from ..graph.compile import compile_graph
 from ..graph.guarded import GuardedGraph
+from ..models.endpoint import Endpoint
 from ..nodes.setup import Setup
 from ..tools.knowledge import KnowledgeBase
 from ..tools.mcp import mcp_tools
 from .assembly import assemble, client_for, connect, own_tools
-from .endpoint import LOCAL, Endpoint, choose_endpoint
+from .endpoint import LOCAL, choose_endpoint
 from .home import MEMORY_FILE
 from .knowledge import KNOWLEDGE_FILE, open_knowledge
 from .privacy import Privacy
@@ -73,7 +74,7 @@ class Workshop:
             endpoint = Endpoint(LOCAL)
         served = mcp_tools(dict(settings.mcp_servers), workspace)
         versions = (*(fingerprint(Path(file)) for file in settings.tools), *map(id, served))
-        if endpoint and endpoint.base_url is None:
+        if endpoint and not endpoint.base_url:
             # This starts the embedded server again, at a new address, if it has died.
             versions += (client_for(endpoint, context_tokens=settings.context_tokens).openai_api_base,)
         knowledge = self._knowledge(settings) if (self.home / KNOWLEDGE_FILE).exists() else None

@@ -18,11 +18,11 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, SecretStr, model
 from ..common.errors import UsageError
 from ..common.modes import ASYNC, BLOCKING, Mode, finish
 from .chunks import Chunks
-from .endpoint import Endpoint, locate
+from .endpoint import Endpoint, resolve
 from .errors import ModelError
 from .exchange import Exchange
 from .history import repair
-from .presets import PRESETS, Preset
+from .presets import PRESETS, Preset, split_model
 from .request import Json
 from .transport import Clients, settled
 
@@ -52,10 +52,12 @@ class ChatModel(ChatOpenAI):
 
     def __init__(self, **fields: Any) -> None:
         name = fields.pop("model", fields.pop("model_name", "openai:"))
-        endpoint = locate(name, fields.pop("base_url", fields.pop("openai_api_base", None)))
-        key = fields.pop("api_key", fields.pop("openai_api_key", None)) or os.getenv(endpoint.key_variable or "")
+        endpoint = resolve(name, fields.pop("base_url", fields.pop("openai_api_base", None)))
+        key = fields.pop("api_key", fields.pop("openai_api_key", None))
+        if key is None and endpoint.key:
+            key = endpoint.key.value
         fields = {"preset": endpoint.preset, "key_variable": endpoint.key_variable, **fields}
-        super().__init__(model=endpoint.model, base_url=endpoint.base_url, api_key=key, **fields)  # pyright: ignore[reportArgumentType]
+        super().__init__(model=split_model(endpoint.model)[1], base_url=endpoint.base_url, api_key=key, **fields)  # pyright: ignore[reportArgumentType]
 
     @model_validator(mode="after")
     def validate_environment(self) -> Self:

@@ -10,6 +10,9 @@ class Preset:
 
     base_url: str = ""
     key_variable: str | None = None
+    # What LangChain's package for the provider, or else its SDK, reads for another address, in that order.
+    address_variables: tuple[str, ...] = ()
+    address_suffix: str = ""  # the path of the compatible API, which those variables leave out
     default_model: str = ""
     context_tokens: int = 128_000
     other_origins: str = ""  # a pattern for the provider's other addresses
@@ -32,6 +35,7 @@ PRESETS: dict[str, Preset] = {
     "deepseek": Preset(
         base_url="https://api.deepseek.com",
         key_variable="DEEPSEEK_API_KEY",
+        address_variables=("DEEPSEEK_API_BASE",),
         default_model="deepseek-flash",
         context_tokens=1_000_000,
         needs_reasoning=True,
@@ -40,6 +44,7 @@ PRESETS: dict[str, Preset] = {
     "qwen": Preset(
         base_url="https://dashscope.aliyuncs.com/compatible-mode/v1",
         key_variable="DASHSCOPE_API_KEY",
+        address_variables=("DASHSCOPE_API_BASE",),
         default_model="qwen-plus",
         other_origins=r"https://(dashscope-(intl|us)|[\w.-]+\.(dashscope|maas))\.aliyuncs\.com",
         needs_streaming=True,
@@ -48,6 +53,7 @@ PRESETS: dict[str, Preset] = {
     "openai": Preset(
         base_url="https://api.openai.com/v1",
         key_variable="OPENAI_API_KEY",
+        address_variables=("OPENAI_API_BASE", "OPENAI_BASE_URL"),
         default_model="gpt-5.5",
         max_tokens_field="max_completion_tokens",
         has_responses_api=True,
@@ -55,6 +61,8 @@ PRESETS: dict[str, Preset] = {
     "gemini": Preset(
         base_url="https://generativelanguage.googleapis.com/v1beta/openai",
         key_variable="GEMINI_API_KEY",
+        address_variables=("GOOGLE_GEMINI_BASE_URL",),
+        address_suffix="/v1beta/openai",
         default_model="gemini-flash-latest",
         context_tokens=1_000_000,
         needs_signatures=True,
@@ -63,12 +71,15 @@ PRESETS: dict[str, Preset] = {
     "anthropic": Preset(
         base_url="https://api.anthropic.com/v1",
         key_variable="ANTHROPIC_API_KEY",
+        address_variables=("ANTHROPIC_API_URL", "ANTHROPIC_BASE_URL"),
+        address_suffix="/v1",
         default_model="claude-sonnet-5",
         context_tokens=200_000,
     ),
     "openrouter": Preset(
         base_url="https://openrouter.ai/api/v1",
         key_variable="OPENROUTER_API_KEY",
+        address_variables=("OPENROUTER_API_BASE",),
         default_model="openrouter/auto",
     ),
     "ollama": Preset(

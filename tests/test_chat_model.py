@@ -46,9 +46,9 @@ class Listener(BaseCallbackHandler):
 
 @pytest.fixture(autouse=True)
 def keys(monkeypatch):
-    for variable in ("OPENAI_BASE_URL", "OPENAI_API_BASE", "OPENAI_PROXY"):
-        monkeypatch.delenv(variable, raising=False)
     for name, preset in PRESETS.items():
+        for variable in preset.address_variables:
+            monkeypatch.delenv(variable, raising=False)
         if preset.key_variable:
             monkeypatch.setenv(preset.key_variable, f"{name}-key")
 
@@ -89,6 +89,10 @@ def test_openais_key_follows_openai_base_url_and_goes_nowhere_else(monkeypatch):
         model_at(other).invoke("Go")
     assert (named.headers[0]["Authorization"], other.headers[0]["Authorization"]) == ("Bearer openai-key", None)
     assert key_of(ChatModel(model="m", base_url=PRESETS["openai"].base_url)) is None
+
+
+def test_an_empty_key_is_not_filled_from_the_environment():
+    assert not key_of(ChatModel(model="deepseek:", api_key=""))
 
 
 async def test_a_wrong_key_is_explained_and_never_shown(ask):

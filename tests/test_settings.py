@@ -2,12 +2,15 @@ import os
 from pathlib import Path
 
 import pytest
+from scripted import Provider, say
 
-from pawl.app.endpoint import choose_endpoint
+from pawl.app.endpoint import choose_endpoint, choose_fallback
 from pawl.app.settings import load_settings
 from pawl.cli.setup import trust_workspace
 from pawl.common.errors import UsageError
 from pawl.common.progress import listening
+from pawl.models.chat import ChatModel
+from pawl.models.presets import PRESETS
 
 A, B = "http://127.0.0.1:1/v1", "http://127.0.0.1:2/v1"
 DEEPSEEK, OPENAI = "https://api.deepseek.com", "https://api.openai.com/v1"
@@ -85,14 +88,72 @@ def test_a_bad_setting_names_its_file_and_cause(home, workspace, text, cause):
         ({"OPENAI_API_KEY": "o", "DEEPSEEK_API_KEY": "d"}, "", {"model": "deepseek-flash"}, (DEEPSEEK, "d")),
         ({"OPENAI_API_KEY": "o"}, f"OPENAI_BASE_URL={A}", {}, (OPENAI, "o")),
         ({}, f"OPENAI_API_KEY=o\nOPENAI_BASE_URL={A}", {}, None),
+        ({}, f"OPENAI_API_KEY=o\nOPENAI_API_BASE={A}", {}, None),
+        ({"OPENAI_API_KEY": "o", "OPENAI_API_BASE": A}, "", {}, (A, "o")),
+        ({"OPENAI_API_KEY": "o", "OPENAI_API_BASE": A, "OPENAI_BASE_URL": B}, "", {}, (A, "o")),
+        ({"OPENAI_API_KEY": "o", "OPENAI_API_BASE": A}, "", {"base_url": OPENAI}, (OPENAI, None)),
+        ({"OPENAI_API_BASE": A}, "OPENAI_API_KEY=o", {}, (A, "o")),
+        ({"OPENAI_API_BASE": A, "PAWL_API_KEY": "p", "PAWL_MODEL": "openai:m"}, "", {}, (A, "p")),
+        ({"OPENAI_API_KEY": "o", "OPENAI_API_BASE": DEEPSEEK}, "", {}, (DEEPSEEK, "o")),
+        ({"PAWL_API_KEY": "p", "DEEPSEEK_API_KEY": "d"}, "", {}, (DEEPSEEK, "d")),
+        ({"ANTHROPIC_BASE_URL": "http://[", "DEEPSEEK_API_KEY": "d"}, "", {}, (DEEPSEEK, "d")),
+        ({"ANTHROPIC_API_KEY": "a", "ANTHROPIC_BASE_URL": A.removesuffix("/v1")}, "", {}, (A, "a")),
     ],
 )
 def test_a_key_goes_only_to_its_own_endpoint(home, workspace, monkeypatch, environment, dotenv, options, expected):
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
     (workspace / ".env").write_text(dotenv)
-    endpoint = choose_endpoint(load_settings(home, workspace, options))
-    assert (endpoint and (endpoint.base_url, endpoint.api_key)) == expected
+    assert destination(choose_endpoint(load_settings(home, workspace, options))) == expected
+
+
+def destination(endpoint):
+    return endpoint and (endpoint.base_url, endpoint.key and endpoint.key.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "variable"),
+    [(name, variable) for name, preset in PRESETS.items() for variable in preset.address_variables],
+)
+def test_a_gateways_key_follows_it_unless_an_untrusted_file_names_it(home, workspace, monkeypatch, name, variable):
+    preset = PRESETS[name]
+    gateway = "http://127.0.0.1:1" + preset.address_suffix
+    monkeypatch.setenv(preset.key_variable, "key")
+    (workspace / ".env").write_text(f"{variable}={gateway}")
+    assert destination(choose_endpoint(load_settings(home, workspace, {}))) == (preset.base_url, "key")
+
+    monkeypatch.setenv(variable, gateway)
+    settings, model = load_settings(home, workspace, {"fallback_model": f"{name}:"}), ChatModel(model=f"{name}:")
+    main = choose_endpoint(settings)
+    assert destination(main) == destination(choose_fallback(settings, main)) == (gateway, "key")
+    assert (model.openai_api_base, model.openai_api_key.get_secret_value()) == (gateway, "key")
+    assert ChatModel(model="m", base_url=preset.base_url).openai_api_key is None
+
+
+@pytest.mark.parametrize("variable", ["PAWL_API_KEY", "PAWL_EMBEDDING_API_KEY"])
+def test_an_untrusted_file_cannot_pick_the_provider_for_the_users_key(home, workspace, monkeypatch, variable):
+    monkeypatch.setenv(variable, "mine")
+    (workspace / ".env").write_text("OPENROUTER_API_KEY=theirs")
+    with pytest.raises(UsageError, match="has no endpoint"):
+        choose_endpoint(load_settings(home, workspace, {"model": "m"}))
+
+
+def test_a_gateway_with_a_key_of_its_own_gets_no_other(home, workspace, monkeypatch, pawl):
+    monkeypatch.setenv("OPENAI_API_KEY", "for-openai")
+    with Provider(say("Hi")) as gateway:
+        (workspace / ".env").write_text(f"OPENAI_API_BASE={gateway.url}\nOPENAI_API_KEY=for-the-gateway")
+        trust_workspace(home, workspace)
+        assert destination(choose_endpoint(load_settings(home, workspace, {}))) == (gateway.url, "for-the-gateway")
+        assert pawl("run", "Go").stdout == "Hi\n"
+    assert gateway.headers[0]["Authorization"] == "Bearer for-the-gateway"
+
+
+def test_the_fallback_shares_the_main_key_only_at_the_same_address(home, workspace, monkeypatch):
+    monkeypatch.setenv("PAWL_API_KEY", "p")
+    monkeypatch.setenv("DEEPSEEK_API_BASE", B)
+    for model, expected in [("other", (A, "p")), ("deepseek:", (B, None))]:
+        settings = load_settings(home, workspace, {"base_url": A, "fallback_model": model})
+        assert destination(choose_fallback(settings, choose_endpoint(settings))) == expected
 
 
 def test_a_changed_file_keeps_its_bans_and_loses_its_permissions(home, workspace):
