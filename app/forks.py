@@ -36,7 +36,7 @@ def fork_thread(saver: SqliteCheckpointer, source: Thread, at: int | None, name:
     recorded = (record for key in (*records, *plans) for record in threads.records(source.id, key))
     results = [*messages[:at], *(output for record in recorded for output in record.get("outputs", ()))]
     cut = {getattr(each, "response_metadata", {}).get(WHOLE_ID) for each in results}
-    records += [*plans, *(ledger_key(result_id) for result_id in cut if result_id)]
+    records += [ledger_key(result_id) for result_id in cut if result_id]
     with saver.database.transaction():
         fork = threads.create(source.workspace, name)
         if source.workspace:
