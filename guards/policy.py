@@ -7,7 +7,7 @@ from typing import Literal
 from ..common.errors import UsageError
 from .action import Action
 from .hosts import host_covers, site_of
-from .places import absolute, concerns, glob_fits
+from .places import absolute, concerns, glob_covers
 from .rules import Rule, parse_rule, rules_covering
 from .shell import WILD, Words, plain_line, spelt
 
@@ -35,6 +35,8 @@ class Policy:
         # A malformed rule is refused now, and not in the middle of a task.
         for text in (*self.allow, *self.ask, *self.forbid):
             parse_rule(text)
+        for rule in map(parse_rule, (*self.ask, *self.forbid)):
+            rule.check_braces()
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ def _on_file(policy: Policy, action: Action, patterns: list[Rule], broad: list[s
     named = [
         rule.text
         for rule in patterns
-        if glob_fits(rule.pattern, absolute(action.target, policy.workspace), policy.workspace)
+        if glob_covers(rule.pattern, absolute(action.target, policy.workspace), policy.workspace)
         and set(special) <= set(_concerns(policy, rule.pattern, action))
     ]
     if special:

@@ -12,9 +12,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..common.errors import UsageError
+from ..common.globs import BadPattern, expand_braces
 from .action import Action
 from .hosts import HOST_PATTERN, host_touches
-from .places import absolute, glob_fits
+from .places import absolute, glob_touches
 from .shell import WILD, PlainLine, Words, commands_inside, plain_line, program, word_fits
 
 # The tools that take a pattern, and the kinds of action that it is matched against.
@@ -29,6 +30,13 @@ _KINDS = {
 }
 # A pattern on one of these holds for the lesser tools of its kind too.
 _LESSER = {"edit_file", "list_files", "search_files"}
+# A rule that holds one of these back also holds back the tools that could do the same.
+_SUBSTITUTES = {
+    "read_file": ("list_files", "search_files"),
+    "list_files": ("search_files",),
+    "write_file": ("edit_file",),
+    "edit_file": ("write_file",),
+}
 
 
 @dataclass(frozen=True)
@@ -46,19 +54,29 @@ class Rule:
     def has_pattern_for(self, tool: str, action: Action) -> bool:
         return bool(self.pattern) and action.kind in _KINDS[self.tool] and self.tool not in _LESSER - {tool}
 
+    def holds_back(self, tool: str) -> bool:
+        """Whether, as a rule that asks or forbids, it is about this tool."""
+        names = [tool, *(name for name, substitutes in _SUBSTITUTES.items() if tool in substitutes)]
+        return any(fnmatchcase(name, self.tool) for name in names)
+
     def touches(self, tool: str, action: Action, workspace: Path) -> bool:
         """The broad reading, for a rule that asks or forbids."""
         if not self.pattern:
-            return self.names(tool)
-        # An edit can be made by writing the whole file.
-        if not self.has_pattern_for("edit_file" if action.kind == "write" else tool, action):
+            return self.holds_back(tool)
+        if not (self.has_pattern_for(tool, action) or (self.holds_back(tool) and action.kind in _KINDS[self.tool])):
             return False
         if self.line:
             inside = list(commands_inside(action.target))
             return all(any(_resembles(pattern, words) for words in inside) for pattern in self.line.commands)
         if action.kind == "fetch":
             return host_touches(self.pattern, action.target)
-        return glob_fits(self.pattern, absolute(action.target, workspace), workspace, loosely=True)
+        return glob_touches(self.pattern, workspace)(absolute(action.target, workspace))
+
+    def check_braces(self) -> None:
+        try:
+            expand_braces("" if self.line else self.pattern)
+        except BadPattern as error:
+            raise _malformed(self.text, f"{error}, so use * or several rules") from None
 
     def may_be_hidden_in(self, command: str) -> bool:
         """Whether the line could turn out, once the shell has expanded it, to be one that this rule touches."""

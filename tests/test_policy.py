@@ -1,5 +1,8 @@
 """What runs, what asks and what is forbidden. The policy is pure, so none of these paths or hosts is touched."""
 
+import os
+import random
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +12,7 @@ from hypothesis import strategies as st
 
 from pawl.common.errors import UsageError
 from pawl.guards.action import Action
+from pawl.guards.places import glob_covers, glob_touches
 from pawl.guards.policy import Facts, Policy, decide, suggest_rule
 from pawl.guards.rules import parse_rule
 from pawl.guards.secret_files import is_secret_file
@@ -119,6 +123,92 @@ def test_a_path_rule_holds_for_the_lesser_tools_of_its_kind():
     assert outcome("write", "src/a.py", allow=("edit_file(src/**)", "read_file(src/**)")) == "ask"
     assert outcome("read", "/srv/a", allow=("list_files(/srv/**)",)) == "ask"
     assert outcome("write", "SRC/a.py", forbid=("edit_file(src)",)) == "forbid"
+
+
+@pytest.mark.parametrize(
+    ("glob", "held", "free"),
+    [
+        ("*.py", "a.py src/a.py SRC/A.PY .hidden/.a.py /srv/a.py", "a.pyc"),
+        ("*.{js, ts}", "a.js src/a.ts", "a.json"),
+        ("{~/notes,/srv}/*", "/srv/a", "srv/a"),
+        ("log[0-9]?.txt", "log1a.txt x/log[0-9]a.txt", "logxa.txt"),
+        ("[!a-z]*.md", "README.md", ""),
+        ("app/[id]/[ab].{ts,tsx}", "app/[id]/a.ts app/i/b.tsx", "app/x/a.ts"),
+        ("{a,b}.txt", "a.txt {a,b}.txt", "c.txt"),
+        ("secrets/", "secrets secrets/a/b lib/secrets/a", "secrets2/a"),
+        ("./a.py", "a.py", "src/a.py"),
+        ("src/**.py", "src/a.py src/a/b.py", "lib/a.py"),
+        ("**/*.pem", "a.pem /srv/a.pem", "a.txt"),
+        ("ann", "x/ann/a", "a.py"),
+        ("caf\u00e9", "cafe\u0301/a", "cafe/a"),
+    ],
+)
+def test_a_ban_errs_on_the_wide_side(glob, held, free):
+    rule = (f"write_file({glob})",)
+    for path in held.split():
+        assert outcome("write", path, yes=True, forbid=rule) == "forbid"
+        assert "Your rule" in verdict("write", path, yes=True, ask=rule).reason
+    assert all(outcome("write", path, yes=True, forbid=rule) == "allow" for path in free.split())
+
+
+def test_a_ban_follows_the_links_that_it_names(workspace):
+    (workspace / "docs").symlink_to("site")
+    assert outcome("write", workspace / "site/a.md", workspace=workspace, forbid=("write_file(docs/*.md)",)) == "forbid"
+
+
+def test_a_ban_with_too_many_alternatives_is_refused():
+    with pytest.raises(UsageError, match="alternatives"):
+        Policy(ROOT, forbid=("write_file({1..99999})",))
+
+
+@pytest.mark.parametrize("pattern", ["", "(src)"])
+@pytest.mark.parametrize(
+    ("banned", "held"),
+    [
+        ("read_file", "read_file list_files search_files"),
+        ("list_files", "list_files search_files"),
+        ("search_files", "search_files"),
+        ("write_file", "write_file edit_file"),
+        ("edit_file", "write_file edit_file"),
+    ],
+)
+def test_a_ban_holds_for_the_tools_that_could_do_the_same(banned, held, pattern):
+    kinds = dict.fromkeys(["read_file", "list_files", "search_files"], "read")
+    kinds |= dict.fromkeys(["write_file", "edit_file"], "write")
+    policy = replace(BASE, forbid=(banned + pattern,))
+    outcomes = {tool: decide(policy, tool, Action(kind, str(ROOT / "src"))).outcome for tool, kind in kinds.items()}
+    assert [tool for tool in kinds if outcomes[tool] == "forbid"] == held.split()
+
+
+def fitted_in_0_1(glob, path, workspace, *, is_ban):
+    """What a glob meant in version 0.1.0, whose rules users have in their settings."""
+    whole = Path(os.path.normpath(workspace / os.path.expanduser(glob)))
+    base = workspace if whole.is_relative_to(workspace) else Path(whole.anchor)
+    pattern = re.escape(str(base).rstrip("/"))
+    for part in whole.relative_to(base).parts:
+        pattern += "(/[^/]+)*" if part == "**" else "/" + "[^/]*".join(map(re.escape, part.split("*")))
+    pattern += "(/[^/]+)*" if is_ban or glob.endswith("/") else ""
+    return bool(re.fullmatch(pattern, str(path).rstrip("/"), re.IGNORECASE if is_ban else 0))
+
+
+def test_a_released_rule_allows_the_same_and_bans_no_less():
+    chance, allowed = random.Random(0), 0
+    pieces = [*"aab.A?!-|~\\ \n///***", "**", "/**/", "..", "[ab]", "[", "{a,b}", "@(a)", "e\u0301"]
+    meanings = {"*": ["", "a", ".b", "a/b"], "**": ["", "a", "a/b"], "/**/": ["/", "/a/", "/.a/b/"], "a": "aaaA"}
+    meanings |= {piece: [piece, piece, "a"] for piece in ["?", "[ab]", "{a,b}", "@(a)"]}
+    for _ in range(500):
+        workspace, parts = chance.choice([ROOT, Path("/w/[a]*{a,b}")]), chance.choices(pieces, k=chance.randint(1, 5))
+        glob = "".join(parts)
+        touches = glob_touches(glob, workspace)
+        for _ in range(6):
+            name = "".join(chance.choice(meanings.get(part, [part])) for part in parts)
+            name = chance.choice(["", "", "", "b/"]) + name + chance.choice(["", "", "", "/b"])
+            path = Path(os.path.normpath(re.sub("/+", "/", str(workspace / name))))
+            was_allowed = fitted_in_0_1(glob, path, workspace, is_ban=False)
+            assert glob_covers(glob, path, workspace) == was_allowed, (glob, path)
+            assert touches(path) or not fitted_in_0_1(glob, path, workspace, is_ban=True), (glob, path)
+            allowed += was_allowed
+    assert 500 < allowed < 2500
 
 
 def test_a_quoted_address_runs_only_if_public():
