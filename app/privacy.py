@@ -1,15 +1,14 @@
 """Keeps secrets, and on request personal data, out of what is stored and sent."""
 
 import os
-import re
 from dataclasses import dataclass, field
 
 from ..common.errors import UsageError
+from ..common.secret_names import kind_of, may_be_secret
 from ..guards.masking import Finding, find_pii, mask_pii, mask_secrets, masked, secrets_in
+from ..guards.secret_values import known_secret, looks_random
 from .settings import SECRETS, Settings
 
-_SECRET_VARIABLE = re.compile(r"(?:^|_)(?:API_?KEY|SECRET|SECRET_(?:ACCESS_)?KEY|TOKEN|PASSWORD)$", re.IGNORECASE)
-_SECRET_HEADER = re.compile("authorization|key|token|secret", re.IGNORECASE)
 _WITHHELD = "Error: the result was withheld, because it holds personal data and the user has blocked that."
 
 
@@ -20,16 +19,17 @@ class Privacy:
 
     @classmethod
     def of(cls, settings: Settings) -> "Privacy":
-        known = {value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)}
+        named, known = [*os.environ.items()], set[str]()
         for layer in settings.layers:
             known |= {value for name, value in layer.values.items() if name in SECRETS}
-            known |= {value for name, value in layer.variables.items() if name.endswith("_KEY")}
+            named += layer.variables.items()
         for server in dict(settings.mcp_servers).values():
-            known |= {value for name, value in server.env if _SECRET_VARIABLE.search(name)}
-            known |= {
-                value.split()[-1] for name, value in server.headers if value.strip() and _SECRET_HEADER.search(name)
-            }
-        return cls(settings.pii, frozenset(known))
+            named += server.env
+            for name, value in server.headers:
+                if may_be_secret(name.replace("-", "_")):
+                    known.update(value.split()[-1:])  # without a scheme, such as Bearer
+        known |= {value for name, value in named if _is_secret(name, value)}
+        return cls(settings.pii, frozenset(known_secret(value) for value in known if value))
 
     def without_secrets(self, text: str) -> str:
         return mask_secrets(text, self.known)
@@ -53,3 +53,10 @@ class Privacy:
                 "stored or sent. Take it out, or use --pii redact."
             )
         return shown
+
+
+def _is_secret(name: str, value: str) -> bool:
+    kind = kind_of(name)
+    # Such as PWD and SSH_AUTH_SOCK.
+    is_path = os.path.isabs(value) and os.path.exists(value)
+    return kind is not None and not is_path and (kind != "hint" or looks_random(value))

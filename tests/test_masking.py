@@ -9,10 +9,17 @@ import urllib.request
 from pathlib import Path
 
 import pytest
+from command import results_sent
+from hostile import edit, read, search
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pawl.common.secret_names import _NAMES, kind_of
 from pawl.guards.masking import find_pii, holds_mask, mask_pii, mask_secrets
+from pawl.guards.secret_values import known_secret
+from pawl.tools.sandbox import command_environment
+
+pytest_plugins = ["hostile"]
 
 MASK = "[masked:secret]"
 
@@ -28,12 +35,16 @@ KEYS = {
     "aws": "AKIA" + noise(16, string.ascii_uppercase),
     "google": "AIza" + noise(35),
     "slack": "xoxb-" + noise(40),
+    # Only gitleaks' rules know these.
+    "digitalocean": "dop_v1_" + noise(64, "0123456789abcdef"),
+    "sendgrid": f"SG.{noise(22)}.{noise(43)}",
+    "shopify": "shpat_" + noise(32, "0123456789abcdef"),
     "jwt": f"eyJ{noise(20)}.eyJ{noise(30)}.{noise(43)}",
 }
 
 
 @pytest.mark.parametrize("name", KEYS)
-@pytest.mark.parametrize("around", ["@", "密钥是@。", '"a\\n@"'])
+@pytest.mark.parametrize("around", ["@", "(@, then)", "密钥是@。", '"a\\n@"'])
 def test_key_formats(name, around):
     assert mask_secrets(around.replace("@", KEYS[name])) == around.replace("@", MASK)
 
@@ -44,6 +55,78 @@ def test_key_formats(name, around):
 )
 def test_assignments_keep_their_names(line):
     assert mask_secrets(line.format(noise(40))) == line.format(MASK)
+
+
+@pytest.mark.parametrize("at", range(2**16 - 80, 2**16 + 1, 40))
+def test_a_key_is_found_wherever_it_stands_in_long_text(at):
+    assert mask_secrets(" " * at + KEYS["digitalocean"] + " " * 9000).strip() == MASK
+
+
+SETTINGS = [
+    "define( 'DB_PASSWORD', '@' );",
+    "  password: @",
+    "spring.datasource.password=@",
+    "Server=db;Pwd=@;Encrypt=yes",
+    "<password>@</password>",
+    '<add key="SmtpPassword" value="@" />',
+    '- name: DB_PASSWORD\n  value: "@"',
+    '{"body": "{\\"password\\": \\"@\\"}"}',
+    "PGPASSWORD=@ psql -h db",
+    "mysql -u root -p@ app",
+    "密码：@，请勿外传",
+]
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.parametrize("mark", ["", "conf/secrets.py:12: ", "/etc/passwd:3:", "+", "web-1  | "])
+def test_only_the_password_goes_however_a_setting_arrives(setting, mark):
+    text = "".join(f"{mark}{line}\n" for line in setting.split("\n"))
+    for password in (noise(12), "Harbor2031!", "velvetmonkey"):
+        assert mask_secrets(text.replace("@", password)) == text.replace("@", MASK)
+    assert mask_secrets(text.replace("@", MASK)) == text.replace("@", MASK)
+
+
+@pytest.mark.parametrize("length", [12, 50, 299, 300, 5000])
+def test_a_password_with_signs_goes_whole(length):
+    password = noise(length, string.ascii_letters + string.digits + "!#&*()-_=+@,;")
+    assert mask_secrets(f"PASSWORD = '{password}' # set") == f"PASSWORD = '{MASK}' # set"
+
+
+def test_a_known_word_is_hidden_only_as_a_password():
+    known = [known_secret("postgres")]
+    code = "import postgresql\nimage: postgres:16\nPOSTGRES_USER=postgres\npsql -U postgres"
+    assert mask_secrets(code, known) == code
+    for line in ("postgres://postgres:{}@db", "connect(password='{}')", "  password = {}", "The password is {}."):
+        assert mask_secrets(line.format("postgres"), known) == line.format(MASK)
+    assert mask_secrets("f(password=password)", [known_secret("password")]) == "f(password=password)"
+    assert mask_secrets("a-postgres42-b", [known_secret("postgres42")]) == f"a-{MASK}-b"
+
+
+def test_a_file_with_a_password_from_the_environment_can_be_read_and_edited(scene, monkeypatch):
+    monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
+    monkeypatch.setenv("STRIPE_KEY", noise(24))
+    source = 'import postgresql\nconnect("postgres://postgres:{}@db", "{}")\n'
+    file = scene.write("db.py", source.format("postgres", noise(24)))
+    scene.run(read("db.py"), search("connect"), edit("db.py", "import postgresql", "import postgresql as pg"), yes=True)
+    shown, hit, _ = results_sent(scene.provider)
+    assert shown == source.format(MASK, MASK) and hit == f"db.py:2: {shown.splitlines()[1]}"
+    assert file.read_text() == source.format("postgres", noise(24)).replace("postgresql", "postgresql as pg")
+
+
+@pytest.mark.parametrize("pattern", " ".join(_NAMES.values()).split())
+def test_every_listed_name_is_searched_for(pattern):
+    name = "APP_" + pattern.replace("?", "").strip("_").upper()
+    assert kind_of(name) and mask_secrets(f"{name}={noise(30)}") == f"{name}={MASK}"
+
+
+def test_commands_get_no_variable_that_may_hold_a_secret(monkeypatch):
+    names = "A_KEYS MYKEY_2 TOKEN_FILE PUBLIC_KEY X_AUTH DB_PWD OTEL_HEADERS OP_SESSION_a PAWL_X GIT_CONFIG_VALUE_0"
+    values = ["pg://a:a@db", "--token=" + "0x" + noise(40), "Bearer " + noise(20), "sk-fading-circle-container-2XL"]
+    withheld = dict.fromkeys(names.split(), "1") | {f"PLAIN_{n}": value for n, value in enumerate(values)}
+    kept = {"PWD": "/a", "OLDPWD": "/b", "GOPATH": "/home/keys/go", "TASK": "1", "GIT_AUTHOR_NAME": "Ann"}
+    for name, value in (withheld | kept).items():
+        monkeypatch.setenv(name, value)
+    assert command_environment(confined=True).keys() & (withheld | kept) == kept.keys()
 
 
 def test_a_weak_password_in_an_environment_listing():
@@ -77,6 +160,14 @@ def test_known_values_overlap_and_stand_ins_are_ignored():
         'password = "password123"',
         'CACHE_KEY = "a1b2c3d4e5f6a7b8c9"',
         "MAX_TOKENS=10000000",
+        "RESET_PASSWORD=disabled",
+        'EOS_TOKEN="endoftext"',
+        "def login(password: SecretStr, token=None):",
+        "    password = base64.b64decode(stored[6:])",
+        'FIELDS = ("password", "first_name")',
+        '{"password": "Enter your password", "passwordLength": "sixteen"}',
+        "password_file: /run/secrets/db1",
+        "Use class sk-fading-circle-container-2XL here",
         "private_key: ed25519.Ed25519PrivateKey",
         'class="sk-fading-circle-spinner-large"',
         "postgres://postgres:postgres@db/x postgres://user:password@db/x",
@@ -128,6 +219,7 @@ def test_a_known_value_never_survives(before, value, after):
 
 
 UNITS = ["a", "1", "1 ", "+1", "a@", "a.", "@a.", "sk-", "eyJ", "token=", "token=1/", "secret", "://a:", "１a"]
+UNITS += ["pw='", "curl ", "key>", "SG.", "dop_v1_"]
 
 
 @pytest.mark.parametrize("unit", [*UNITS, "-----BEGIN " + "PRIVATE KEY-----"])

@@ -1,7 +1,6 @@
 """What a command may write, what is hidden from it, and whether that can be enforced here."""
 
 import os
-import re
 import site
 import sys
 from collections.abc import Sequence
@@ -12,8 +11,9 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+from ..common.secret_names import may_be_secret
 from ..guards.secret_files import is_secret_file
-from ..guards.secret_values import find_secrets
+from ..guards.secret_values import may_hold_secret
 
 # Under the home folder: where `is_secret_file` is asked about each entry, and what is hidden besides.
 _SEARCHED = [".", ".config", ".local/share", ".cargo", ".gem", ".m2", ".cache/huggingface", "Library"]
@@ -31,14 +31,6 @@ _HIDDEN_SYSTEM = ["/dev", "/run/secrets"]
 # These cannot be moved without losing the user's mirror settings. Others are: see `private_environment`.
 _SHARED_CACHES = [".cargo/registry", ".cargo/git", ".cargo/.package-cache", ".m2/repository", "go/pkg"]
 
-_SECRET_NAME = re.compile(
-    r"KEYS?(_|$)|TOKENS?(_|$)|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|WEBHOOK|_HEADERS$|CONNECTION_STRING"
-    r"|(^|_)(AUTH|AUTHORIZATION|PASS|PAT|DSN|JWT|BEARER|AK|SK)(_|$)|._PWD$|^(BW|OP)_SESSION|^PAWL_"
-    # Git fails if only the names of these settings go.
-    r"|^GIT_CONFIG_(COUNT|VALUE)",
-    re.IGNORECASE,
-)
-_LOGIN_IN_URL = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 _AGENTS = ("SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS")
 _UNATTENDED = {"TERM": "dumb", "NO_COLOR": "1", "GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1"}
 
@@ -100,7 +92,9 @@ def command_environment(*, confined: bool) -> dict[str, str]:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    return bool(_SECRET_NAME.search(name) or _LOGIN_IN_URL.search(value) or any(find_secrets(value, ())))
+    # GIT_CONFIG_KEY_0 goes for its name, and git fails unless the rest of those settings go too.
+    is_git_setting = name.upper().startswith(("GIT_CONFIG_COUNT", "GIT_CONFIG_VALUE"))
+    return is_git_setting or may_be_secret(name) or may_hold_secret(value)
 
 
 @cache
