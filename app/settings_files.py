@@ -16,12 +16,16 @@ MAX_BYTES = 1_000_000
 
 def read_text(path: Path) -> str:
     """The file's text, or none if there is no such file."""
+
+    def warn(codec: str) -> None:
+        report("notice", text=f"{path} is not UTF-8. Its encoding was guessed as {codec}; save it as UTF-8.")
+
     try:
         if not path.is_file():
             return ""
         if path.stat().st_size > MAX_BYTES:
             raise UsageError(f"{path} is larger than {MAX_BYTES:,} bytes. Shorten it.")
-        return decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
+        return decode(path.read_bytes(), warn).replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
     except NotText as error:

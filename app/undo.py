@@ -8,6 +8,7 @@ from pathlib import Path
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 
+from ..checkpoints.database import Database
 from ..checkpoints.locks import hold_thread
 from ..checkpoints.marks import STOPPED
 from ..checkpoints.saver import SqliteCheckpointer
@@ -15,19 +16,23 @@ from ..checkpoints.threads import Thread
 from ..common.errors import PawlError, UsageError
 from ..common.text import well_formed
 from ..nodes.state import note
-from ..tools.changes import MAX_CHANGED_BYTES, fingerprint, write_atomically
+from ..tools.changes import current_fingerprint
 from ..tools.journal import Entry, Journal
+from ..tools.saving import changing_files, save
+from .side_effects import UNDO_NOTE, SideEffect, latest_side_effects
 
 _NAMED_FILES = 50
 
 
 @dataclass(frozen=True)
 class Undone:
-    """Absolute paths. Both lists are empty if there was nothing to undo."""
+    """Files are given by absolute path. All lists are empty if there was nothing to undo."""
 
     thread_id: str
     restored: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
+    # The task's other calls that ran. Whatever they changed stays.
+    not_covered: list[SideEffect] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -39,24 +44,27 @@ class _File:
 
 
 def undo_last_task(saver: SqliteCheckpointer, thread: Thread) -> Undone:
-    """Undo the latest task that changed a file. It never goes further back, so it is safe to run again."""
-    with hold_thread(saver.database.place, thread.id):
+    """Undo the latest task that changed anything. It never goes further back, so it is safe to run again."""
+    with hold_thread(saver.database.place, thread.id), changing_files(saver.database):
         journal = Journal(saver.database, thread.id)
-        if not (files := _last_changed(journal.entries())):
-            return Undone(thread.id)
+        files = _last_changed(journal.entries())
+        files_task = files[0].changes[0].task if files else None
+        task, not_covered = latest_side_effects(saver.threads, thread.id, back_to=files_task)
+        undone = Undone(thread.id, not_covered=not_covered)
+        if not files or task != files_task:
+            return undone
         if thread.workspace and not os.path.isdir(thread.workspace):
             raise UsageError(f"Nothing was undone: the workspace {thread.workspace} is gone. Bring the folder back.")
         # The rest were put back by an undo that was cut short, or their change was never made.
-        to_restore = [file for file in files if _state(file.path) != file.changes[0].before]
+        to_restore = [file for file in files if current_fingerprint(file.path) != file.changes[0].before]
         _refuse_unless_safe(to_restore)
         for file in to_restore:
-            _restore(file, journal.original(file.number))
+            _restore(file, journal.original(file.number), saver.database)
         folders = {folder for file in files for change in file.changes for folder in change.new_folders}
         for folder in sorted(folders, reverse=True):
             if os.path.realpath(folder) == folder:
                 with suppress(OSError):  # One that holds anything else stays.
                     os.rmdir(folder)
-        undone = Undone(thread.id)
         for file in files:
             (undone.removed if file.changes[0].mode is None else undone.restored).append(str(file.path))
         _tell_model(saver, undone)
@@ -73,18 +81,6 @@ def _last_changed(entries: dict[int, Entry]) -> list[_File]:
     return sorted(files.values(), key=lambda file: file.path)
 
 
-def _state(path: Path) -> str | None:
-    """The fingerprint of what is there now. None for anything that the file tools cannot have left."""
-    if os.path.realpath(path) != str(path):
-        return None
-    if not os.path.lexists(path):
-        return fingerprint(path)
-    with suppress(OSError):
-        if path.is_file() and path.stat().st_size <= MAX_CHANGED_BYTES:
-            return fingerprint(path, path.read_bytes())
-    return None
-
-
 def _is_ours(file: _File) -> bool:
     """Whether only the file tools have changed it, both during the task and since."""
     # After a crash, a change that is on record may not have been made: so either of its ends may follow.
@@ -93,7 +89,7 @@ def _is_ours(file: _File) -> bool:
         if change.before not in possible:
             return False
         possible = {change.before, change.after}
-    return _state(file.path) in possible
+    return current_fingerprint(file.path) in possible
 
 
 def _refuse_unless_safe(files: list[_File]) -> None:
@@ -102,16 +98,21 @@ def _refuse_unless_safe(files: list[_File]) -> None:
             f"Nothing was undone: it would lose changes that you, a command or another thread made to "
             f"{_some_of(changed)}. Take those changes back first, as by undoing that thread."
         )
-    if locked := sorted({str(file.path.parent) for file in files if not os.access(file.path.parent, os.W_OK)}):
+    if locked := sorted({str(place) for file in files if not os.access(place := _written_to(file), os.W_OK)}):
         raise UsageError(f"Nothing was undone: {_some_of(locked)} cannot be written. Fix that, and undo again.")
 
 
-def _restore(file: _File, original: bytes | None) -> None:
+def _written_to(file: _File) -> Path:
+    """What must be writable to restore the file."""
+    return file.path.parent if file.changes[0].mode is None else file.path
+
+
+def _restore(file: _File, original: bytes | None, database: Database) -> None:
     try:
         if original is None:
             file.path.unlink()
         else:
-            write_atomically(file.path, original, file.changes[0].mode)
+            save(file.path, original, database)
     except OSError as error:
         raise PawlError(f"Cannot restore {file.path}: {error.strerror}. Fix that, and undo again to finish.") from error
 
@@ -124,7 +125,9 @@ def _some_of(paths: list[str]) -> str:
 def _tell_model(saver: SqliteCheckpointer, undone: Undone) -> None:
     outcomes = {"Back as they were": undone.restored, "Removed": undone.removed}
     lists = "".join(f" {outcome}: {_some_of(paths)}." for outcome, paths in outcomes.items() if paths)
-    message = note("undo", f"The user undid your latest file changes.{lists} Do not redo them unless asked.")
+    if undone.not_covered:
+        lists += " What your commands and other tools did was not undone."
+    message = note(UNDO_NOTE, f"The user undid your latest file changes.{lists} Do not redo them unless asked.")
     history = saver.threads.messages(undone.thread_id)
     if history and history[-1].content == message.content:
         return  # Told already, by an undo that was cut short.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .options import json_option, open_agent
-from .text import as_json, visible
+from .text import as_json, call_line, visible
 
 if TYPE_CHECKING:
     from ..app.undo import Undone
@@ -23,5 +23,10 @@ def undo(thread: str, json: bool) -> None:
 
 def describe_undone(undone: "Undone") -> str:
     lines = [*(f"Restored {path}" for path in undone.restored), *(f"Removed {path}" for path in undone.removed)]
-    nothing = "Nothing to undo: this thread's file tools have changed no file, or none since the last undo."
+    if undone.not_covered:
+        if not lines:
+            lines.append("Nothing was undone: the last task changed no file with write_file or edit_file.")
+        lines.append("Undo does not cover these calls. Whatever they changed is still changed:")
+        lines += (f"  {call_line(call.tool, call.args)}" for call in undone.not_covered)
+    nothing = "Nothing to undo: this thread has changed nothing, or nothing since the last undo."
     return visible("\n".join(lines)) or nothing

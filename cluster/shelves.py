@@ -21,9 +21,9 @@ from ..common.errors import PawlError, UsageError
 from ..common.modes import ASYNC
 from ..common.progress import report
 from ..guards.secret_files import is_secret_file
-from ..tools.changes import write_atomically
 from ..tools.knowledge import Hit, KnowledgeBase
 from ..tools.memory import MAX_FACT_CHARS
+from ..tools.saving import write_atomically
 from . import aegra
 
 MEMORY_SHELF, KNOWLEDGE_SHELF = "memory", "knowledge"

@@ -1,42 +1,88 @@
 """Bytes to text."""
 
-from contextlib import suppress
+import codecs
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import BinaryIO
 
 from .errors import UsageError
 
 BOM = "\ufeff"
-_LIKELY = ["utf-16", "utf-32", "gb18030", "big5hkscs", "cp932", "cp1252"]
+UTF8 = "utf-8"
+# UTF-32's mark begins with UTF-16's, so it comes first.
+_WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+_CHUNK_BYTES = 2**20
+_MAX_CHUNKS = 1000
+_BINARY = "binary data (NUL bytes or an unknown encoding). If it is text, save it as UTF-8 without NULs."
 
 
 class NotText(UsageError):
     """The bytes cannot be read as text. The message reads on from a name and a colon."""
 
 
-def codec_of(data: bytes) -> str:
-    """A codec that reads `data` and leaves a BOM in the text, so that it is written back."""
-    with suppress(UnicodeError):
-        if (codec := _likeliest(data)) and "\0" not in data.decode(codec):
-            return codec
-    raise NotText("binary data (NUL bytes or an unknown encoding). If it is text, save it as UTF-8 without NULs.")
+@dataclass(frozen=True)
+class Encoding:
+    # One that leaves a BOM in the text, so that it is written back.
+    codec: str = UTF8
+    is_guess: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.codec}, a guess" if self.is_guess else self.codec
+
+    @property
+    def is_wide(self) -> bool:
+        return self.codec in _WIDE
+
+    def decode(self, data: bytes) -> str:
+        try:
+            return data.decode(self.codec)
+        except UnicodeError as error:
+            raise NotText(f"not valid text in the encoding {self}.") from error
 
 
-def _likeliest(data: bytes) -> str | None:
-    # Bytes are hardly ever valid in these by chance, and detectors garble short Chinese or code with few comments.
-    for valid_in, superset in (("utf-8", "utf-8"), ("gb2312", "gb18030")):
-        with suppress(UnicodeError):
-            data.decode(valid_in)
-            return superset
+def encoding_of(file: BinaryIO) -> Encoding:
+    """What a BOM declares; or UTF-8, if the first gigabyte is valid in it; or else a guess. Raises `NotText`."""
+    chunk = file.read(_CHUNK_BYTES)
+    if declared := declared_encoding(chunk):
+        return declared
+    if b"\0" in chunk:
+        raise NotText(_BINARY)
+    decoder = codecs.getincrementaldecoder(UTF8)()
+    try:
+        for _ in range(_MAX_CHUNKS):
+            decoder.decode(chunk, final=not chunk)
+            if not chunk:
+                break
+            chunk = file.read(_CHUNK_BYTES)
+    except UnicodeDecodeError as error:
+        return _guess(error.object[max(error.start - 100, 0) :] + file.read(_CHUNK_BYTES))
+    return Encoding()
+
+
+def declared_encoding(head: bytes) -> Encoding | None:
+    """UTF-16 or UTF-32, if the text begins with the BOM of one."""
+    return next((Encoding(codec) for codec in _WIDE if head.startswith(BOM.encode(codec))), None)
+
+
+def _guess(sample: bytes) -> Encoding:
     import chardet
 
-    telling = data if b"\0" in data else b"".join(line + b" \n" for line in data.split(b"\n") if not line.isascii())
-    # Colour codes would make a log pass for binary.
-    codec = chardet.detect(telling.replace(b"\x1b[", b""), include_encodings=_LIKELY, compat_names=False)["encoding"]
-    return f"{codec}-{'le' if data[0] == 0xFF else 'be'}" if codec in ("utf-16", "utf-32") else codec
+    # ASCII lines would drown the few that tell, and colour codes would make a log pass for binary.
+    telling = b"\n".join(line for line in sample.split(b"\n") if not line.isascii()).replace(b"\x1b[", b"")
+    era = chardet.EncodingEra.MODERN_WEB
+    if codec := chardet.detect(telling, encoding_era=era, prefer_superset=True, compat_names=False)["encoding"]:
+        return Encoding(codec, is_guess=True)
+    raise NotText(_BINARY)
 
 
-def decode(data: bytes) -> str:
+def decode(data: bytes, on_guess: Callable[[str], None] = lambda codec: None) -> str:
     """The text, without its BOM and with line ends as they are. Raises `NotText`."""
-    return data.decode(codec_of(data)).removeprefix(BOM)
+    encoding = encoding_of(io.BytesIO(data))
+    text = encoding.decode(data)
+    if encoding.is_guess:
+        on_guess(encoding.codec)
+    return text.removeprefix(BOM)
 
 
 def well_formed(text: str) -> str:

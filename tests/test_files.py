@@ -1,6 +1,8 @@
 import os
+import random
 import re
 import tracemalloc
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -23,9 +25,14 @@ class Files:
         return self.tools[name].assess(path=path, **args)
 
     def run(self, name, path, seal="", thread="t", **args):
-        token = running_call.set(RunningCall("key", thread, seal))
+        return self.result(name, path, seal, thread, **args).content
+
+    def result(self, name, path, seal="", thread="t", **args):
+        token = running_call.set(RunningCall("key", thread, seal, approved=bool(seal)))
         try:
-            return self.tools[name].invoke({"path": path, **args})
+            return self.tools[name].invoke(
+                {"type": "tool_call", "id": "1", "name": name, "args": {"path": path, **args}}
+            )
         finally:
             running_call.reset(token)
 
@@ -56,7 +63,8 @@ def test_only_reading_is_read_only_and_paged(files):
 def test_short_files_in_each_encoding(files, file, bom, codec, text):
     file.write_bytes((bom + text).encode(codec))
     assert decode(file.read_bytes()) == text
-    assert files.run("read", "a.txt") == text.replace("\r\n", "\n")
+    shown, _, note = files.run("read", "a.txt").partition("\n[")
+    assert (shown, bool(note), "guess" in note) == (text.replace("\r\n", "\n"), codec != "utf-8", codec == "gbk")
 
 
 @pytest.mark.parametrize(
@@ -65,7 +73,6 @@ def test_short_files_in_each_encoding(files, file, bom, codec, text):
         ("", "utf-8"),
         ("£5 at 25°C", "utf-8"),
         ("name=能\n", "utf-8"),
-        ("# 何", "gbk"),
         ("镕基·测试——完", "gbk"),
         ("# 测试\n" + "the rest of this file is plain English\n" * 200, "gbk"),
         ("id,name\n" + "1,Bob\n" * 300 + "2,王喆,研发部\n", "gbk"),
@@ -73,7 +80,8 @@ def test_short_files_in_each_encoding(files, file, bom, codec, text):
         ("It’s 20°C", "cp1252"),
         ("姓名,年齡\n王小明,28\n", "big5"),
         ("名前,年齢\n田中,28\n", "cp932"),
-        ("José,£5", "cp1252"),
+        ("# configuração da aplicação\n" + "porta=80\n" * 200, "cp1252"),
+        ("안녕하세요\n오늘 회의는 세 시에 시작합니다\n", "euc_kr"),
         ("\x1b[31mé\x1b[0m", "utf-8"),
         ("12:00 \x1b[32mINFO\x1b[0m café opened\n" * 50, "cp1252"),
     ],
@@ -83,13 +91,97 @@ def test_text_with_few_clues_to_its_encoding(text, codec):
     assert decode(text.encode(codec)) == text
 
 
+def test_a_caller_learns_of_a_guess():
+    guesses = []
+    for codec in ("utf-8", "utf-16", "cp1252"):
+        decode("Grüße aus München".encode(codec), guesses.append)
+    assert guesses == ["cp1252"]
+
+
+@pytest.mark.parametrize("line", [b"1,John Smith\n", b"1,John Smith;"], ids=["lines", "one line"])
+def test_a_late_byte_that_is_not_utf8_counts(files, file, line):
+    file.write_bytes(line * 300_000 + "Jürgen Müller, München".encode("cp1252"))
+    assert "is a guess" in files.run("read", "a.txt")
+    assert "Jürgen Müller" in files.run("read", "a.txt", offset=len(line) * 300_000)
+    assert re.search(r"Müller.*\n.*a guess", files.run("search_files", ".", pattern="Müller"))
+
+
+def test_a_file_is_read_in_the_encoding_that_is_given(files, file):
+    file.write_bytes("目录".encode("gbk"))
+    assert files.run("read", "a.txt", encoding="GBK") == "目录\n[The encoding is gbk.]"
+    file.write_bytes("no mark".encode("utf-16-le"))
+    assert files.run("read", "a.txt", encoding="utf-16").startswith("no mark\n")
+    file.write_bytes("né ".encode() + b"\xe9")
+    assert files.run("read", "a.txt", encoding="utf-8") == "né �\n[Bytes that are not valid in utf-8 show as �.]"
+    with pytest.raises(NothingDone, match="Read all of it"):
+        files.run("write", "a.txt", content="x")
+
+
+@pytest.mark.parametrize("name", ["klingon", "hex", "cp037", "utf-7", "utf-16", "idna", "unicode_escape", "a\0"])
+def test_no_encoding_can_disguise_plain_text(files, file, name):
+    for tool, args in [("read", {}), ("edit", {"old": "one", "new": "é"})]:
+        with pytest.raises(NothingDone, match="encoding"):
+            files.run(tool, "a.txt", encoding=name, **args)
+
+
+@pytest.mark.parametrize(
+    ("codec", "text", "more"),
+    [
+        ("cp1251", "Привет, мир! Это список покупок.", "Сыр"),
+        ("euc_kr", "오늘 회의는 세 시에 시작합니다", "새 요금"),
+        ("cp1252", "José,£5", "ç"),
+        ("cp437", "Größe ╔═╗", "é"),
+    ],
+)
+def test_only_ascii_is_added_in_a_guessed_encoding(files, file, codec, text, more):
+    file.write_bytes(f"{text}\nn=1\n".encode(codec))
+    assert "is a guess" in files.run("edit", "a.txt", old="n=1", new="n=2")
+    shown = files.run("read", "a.txt").partition("\n[")[0]
+    assert "is a guess" in files.run("write", "a.txt", content=shown.replace("n=2", "n=3"))
+    for name, args in [("edit", {"old": "n=3"}), ("write", {}), ("write", {"append": True})]:
+        with pytest.raises(NothingDone, match="guess"):
+            files.run(name, "a.txt", **args, **{"new" if name == "edit" else "content": more})
+    files.run("edit", "a.txt", old="n=3", new=more, encoding=codec)
+    assert file.read_bytes() == f"{text}\n{more}\n".encode(codec)
+
+
+def test_a_person_is_shown_the_guess_that_they_approve(files, file):
+    file.write_bytes("Grüße aus München".encode("cp1252"))
+    assert "cp1252, a guess" in files.assess("edit", "a.txt", old="München", new="Köln").preview
+    files.approve("edit", "a.txt", old="München", new="Köln")()
+    assert file.read_bytes() == "Grüße aus Köln".encode("cp1252")
+
+
+def test_only_a_whole_write_changes_the_encoding(files, file):
+    file.write_bytes("Grüße aus München".encode("cp1252"))
+    with pytest.raises(NothingDone, match="not valid"):
+        files.run("write", "a.txt", content="é", append=True, encoding="utf-8")
+    files.run("read", "a.txt")
+    assert "changes to utf-8 from cp1252" in files.run("write", "a.txt", content="Grüße 你好", encoding="utf-8")
+    with pytest.raises(NothingDone, match="its encoding is utf-8"):
+        files.run("write", "a.txt", content="é", append=True, encoding="latin-1")
+    assert file.read_bytes() == "Grüße 你好".encode()
+
+
+def test_a_plan_gets_the_whole_file_as_it_is(files, file):
+    for text in ("", "a\r\nb\n" * 500):
+        file.write_bytes(text.encode())
+        output = files.result("read", "a.txt").artifact
+        assert (output.value(), output.is_partial) == (text, bool(text))
+    files.run("write", "a.txt", content=f"title\r\n{text}")
+    file.write_bytes("Grüße aus München".encode("cp1252"))
+    with pytest.raises(NothingDone, match="guess"):
+        files.result("read", "a.txt").artifact.value()
+    assert files.result("read", "a.txt", encoding="cp1252").artifact.value() == "Grüße aus München"
+
+
 def test_binary_data_is_not_decoded():
     with pytest.raises(NotText):
         decode(b"\x7fELF\0\0\0\0")
 
 
 @pytest.mark.parametrize(
-    "text", ["第一行 text\n" * 200, "长" * 2000, "x" * PAGE], ids=["lines", "one line", "one page"]
+    "text", ["这是文件的第一行 text\n" * 200, "这一行很长，" * 400, "x" * PAGE], ids=["lines", "one line", "one page"]
 )
 def test_pages_fit_and_add_up_to_the_file(files, file, text):
     file.write_bytes(text.replace("\n", "\r\n").encode("gbk"))
@@ -97,7 +189,7 @@ def test_pages_fit_and_add_up_to_the_file(files, file, text):
     while note := NOTE.search(pages[-1]):
         pages.append(files.run("read", "a.txt", offset=int(note[1])))
     assert max(map(len, pages)) <= PAGE
-    assert "".join(NOTE.sub("", page) for page in pages) == text
+    assert "".join(page.partition("\n[")[0] for page in pages) == text
 
 
 def test_where_reading_starts(files, file):
@@ -113,7 +205,7 @@ def test_where_reading_starts(files, file):
 @pytest.mark.parametrize("codec", ["utf-8", "gbk", "utf-16"])
 def test_a_large_file_is_not_cut_inside_a_character(files, file, codec):
     file.write_bytes(("x" + "数据很多 正在处理中。\n" * 200_000).encode(codec))
-    assert files.run("read", "a.txt", line=200_000) == "数据很多 正在处理中。\n"
+    assert files.run("read", "a.txt", line=200_000).partition("\n[")[0] == "数据很多 正在处理中。\n"
 
 
 def test_a_100_mb_line_takes_little_memory(files, file):
@@ -188,9 +280,91 @@ def test_changes_keep_encoding_line_ends_and_mode(files, file, bom, codec, end):
     file.chmod(0o750)
     files.approve("edit", "a.txt", old="好\n世", new="们好\n\n世")()
     assert file.read_bytes() == stored("你们好\n\n世界\n")
-    files.approve("write", "a.txt", content="再见\r\n朋友\n")()
+    files.approve("write", "a.txt", content="再见\n朋友\n")()
     assert file.read_bytes() == stored("再见\n朋友\n")
     assert file.stat().st_mode & 0o777 == 0o750
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "args", "after"),
+    [
+        ("a.sh", "a\r\nb\r\n", {"content": "a\nb\n"}, "a\nb\n"),
+        ("a.sh", "a\r\nb\r\n", {"content": "a\nc\nd\n"}, "a\r\nc\r\nd\r\n"),
+        ("a.sh", "a\nb\n", {"content": "a\r\nb\r\n"}, "a\r\nb\r\n"),
+        ("a.sh", "a\r\nb\r\n", {"old": "a\r\n", "new": "a\n"}, "a\nb\r\n"),
+        ("a.sh", "a\r\nb\nc\r\n", {"content": "new\na\nb\nc\n"}, "new\r\na\r\nb\nc\r\n"),
+        ("a.csv", '1,"a\nb"\r\n2,x\r\n', {"content": '1,"a\nb"\n2,y\n'}, '1,"a\nb"\r\n2,y\r\n'),
+        ("a.csv", '1,"a\nb\nc"\r\n', {"old": 'a\nb\nc"', "new": 'A\nB"\n2,z'}, '1,"A\nB"\r\n2,z\r\n'),
+        ("a.csv", '1,5" disk\r\n', {"content": '2,"a ""b""\nc"', "append": True}, '1,5" disk\r\n2,"a ""b""\nc"\r\n'),
+        ("a.txt", "1,x\r\n", {"content": '2,"a\nb"\r\n', "append": True}, '1,x\r\n2,"a\nb"\r\n'),
+    ],
+    ids=range(9),
+)
+def test_line_ends_change_only_where_that_is_meant(files, tmp_path, name, before, args, after):
+    (tmp_path / name).write_bytes(before.encode())
+    files.approve("edit" if "old" in args else "write", name, **args)()
+    assert (tmp_path / name).read_bytes() == after.encode()
+
+
+def test_a_conversion_shows_in_the_diff_and_the_result(files, file):
+    file.write_bytes(b"a\r\n")
+    assert "-a␍␊\n+a\n" in files.assess("write", "a.txt", content="a\n").preview
+    assert files.approve("write", "a.txt", content="a\n")().endswith("[Line ends change to LF from CRLF.]")
+
+
+def test_what_the_diff_leaves_out_is_unchanged(files, tmp_path):
+    pick, file = random.Random(0), tmp_path / "a.csv"
+    for _ in range(200):
+        lines = [pick.choice(["a", "b", '"c', 'd",e', "f"]) for _ in range(pick.randint(1, 8))]
+        before = "".join(line + pick.choice(["\n", "\r\n", "\r\n"]) for line in lines)
+        lines[pick.randrange(len(lines))] = "new"
+        file.write_bytes(before.encode())
+        content = "\n".join(lines) + "\n"
+        diff = files.assess("write", "a.csv", content=content).preview.split("\n")[2:]
+        files.approve("write", "a.csv", content=content)()
+        after = file.read_bytes().decode()
+        assert after.replace("\r\n", "\n") == content
+        signed = {sign: Counter(line[1:].rstrip("␍␊") for line in diff if line.startswith(sign)) for sign in "-+"}
+        old, new = (Counter(text.splitlines(keepends=True)) for text in (before, after))
+        for sign, differing in (("-", old - new), ("+", new - old)):
+            assert not Counter(line.rstrip() for line in differing.elements()) - signed[sign]
+
+
+def test_a_whole_write_needs_the_whole_file_read_as_it_now_is(files, file):
+    def refused(why, thread="t"):
+        before = file.read_bytes()
+        with pytest.raises(NothingDone, match=f"{why}.*read_file first, or use edit_file"):
+            files.run("write", "a.txt", thread=thread, content="mine")
+        assert file.read_bytes() == before
+
+    file.write_text("first\n" + "line\n" * 99)
+    files.run("edit", "a.txt", old="first", new="line")
+    refused("have not read it")
+    files.run("read", "a.txt", offset=400)
+    second = int(NOTE.search(files.run("read", "a.txt"))[1])
+    refused("more than you have read")
+    files.run("read", "a.txt", offset=second)
+    refused("have not read it", thread="other")
+    files.run("write", "a.txt", content="last", append=True)
+    files.run("write", "a.txt", content="draft")
+    files.run("write", "a.txt", content="final")
+    file.write_text("draft")
+    files.run("write", "a.txt", content="more", append=True)
+    refused("has changed since")
+
+
+def test_an_action_says_what_it_would_overwrite(files, file):
+    actions = [
+        files.assess("write", "b.txt", content="x"),
+        files.assess("write", "a.txt", content="x"),
+        files.assess("write", "a.txt", content="x", append=True),
+        files.assess("edit", "a.txt", old="one", new="x"),
+    ]
+    assert [(each.overwrites, each.replaces) for each in actions] == [
+        (False, False),
+        (True, True),
+        *[(True, False)] * 2,
+    ]
 
 
 def test_an_edit_leaves_mixed_line_ends_alone(files, file):
@@ -255,7 +429,7 @@ def test_edits_do_not_build_on_any_other_change(files, file, other):
     {
         "user": lambda: file.write_text("x\ntwo\n3\n"),
         "another thread": lambda: files.run("edit", "a.txt", thread="other", old="three", new="3"),
-        "whole write": lambda: files.run("write", "a.txt", content="x\ntwo\n3\n"),
+        "whole write": lambda: files.approve("write", "a.txt", content="x\ntwo\n3\n")(),
     }[other]()
     with pytest.raises(NothingDone, match="has changed"):
         second()
@@ -282,6 +456,7 @@ def test_appended_text_gets_a_line_of_its_own(files, file, before, content, afte
 
 
 def test_a_write_says_what_it_replaced(files, file):
+    files.run("read", "a.txt")
     assert files.run("write", "a.txt", content="four", append=True) == "Added 5 bytes to a.txt."
     assert files.run("write", "a.txt", content="x") == "Wrote 1 bytes to a.txt, replacing the 19 that it held."
 

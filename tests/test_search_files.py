@@ -128,10 +128,28 @@ def test_secret_and_protected_files_are_never_searched(workspace, search):
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 def test_text_is_found_in_each_encoding(workspace, search, codec, end):
     make(workspace, {"a.txt": f"标题{end}{end}报销流程{end}".encode(codec), "b.bin": "\0\0\0报销流程"})
-    assert search("^报销.+程$") == "a.txt:3: 报销流程"
-    assert search(r"^[\u4e00-\u9fff]{2}$", path="a.txt") == "a.txt:1: 标题"
-    assert search("^$") == "a.txt:2: "
-    assert search(r"题\s+报") == NO_MATCHES
+    note = {"gbk": "gb18030, a guess", "utf-16": "utf-16-le"}.get(codec, "")
+    note = note and f"\n[Encodings other than UTF-8: a.txt is {note}.]"
+    assert search("^报销.+程$") == f"a.txt:3: 报销流程{note}"
+    assert search(r"^[\u4e00-\u9fff]{2}$", path="a.txt") == f"a.txt:1: 标题{note}"
+    assert search("^$") == f"a.txt:2: {note}"
+    assert search(r"题\s+报") == NO_MATCHES + note
+
+
+def test_a_plan_gets_the_lines_alone_or_nothing(workspace, tools):
+    def output(name, **args):
+        return tools[name].invoke({"type": "tool_call", "id": "1", "name": name, "args": args}).artifact
+
+    assert output("list_files").value() == ""
+    make(workspace, {"a.txt": "one\n" + "two\n" * 200, "b.txt": "Grüße aus München".encode("cp1252")})
+    assert (output("list_files").value(), output("search_files", pattern="one").value()) == (
+        "a.txt\nb.txt",
+        "a.txt:1: one",
+    )
+    for page in (output("search_files", pattern="two"), output("list_files", offset=1)):
+        assert (page.is_partial, page.value) == (True, None)
+    with pytest.raises(NothingDone, match=r"b\.txt is cp1252, a guess"):
+        output("search_files", pattern="aus").value()
 
 
 @pytest.mark.parametrize(
@@ -181,7 +199,7 @@ def test_a_file_on_which_the_pattern_is_too_slow_is_named_and_the_search_goes_on
 def test_a_search_finds_the_lines_that_match_one_by_one(workspace, pattern):
     text = "".join(random.Random(0).choices("abc \n", k=9000))
     make(workspace, {"f": text + "\n"})
-    found = Finder(workspace, 10**6, [], lambda text: []).matches(workspace, pattern, "", 0)
+    found = Finder(workspace, 10**6, [], lambda text: []).matches(workspace, pattern, "", 0).text
     expected = [number for number, line in enumerate(text.split("\n"), 1) if re.search(pattern, line)]
     assert [int(line.split(":")[1]) for line in found.split("\n")] == expected
 

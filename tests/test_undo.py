@@ -6,7 +6,8 @@ from command import results_sent
 from scripted import call, calls, error, say
 
 from pawl import Agent
-from pawl.app.undo import undo_last_task
+from pawl.app.side_effects import SideEffect
+from pawl.app.undo import Undone, undo_last_task
 from pawl.checkpoints.locks import hold_thread
 from pawl.common.errors import StorageError, ThreadBusy, UsageError
 
@@ -32,6 +33,13 @@ def edit(old, new):
 
 def write(path, content="new"):
     return "write_file", {"path": path, "content": content}
+
+
+READ = "read_file", {"path": "a.txt"}
+
+
+def command(line):
+    return "run_command", {"command": line}
 
 
 def task(agent, provider, *steps):
@@ -65,13 +73,22 @@ def test_edits_approved_one_process_at_a_time_all_land_and_are_undone(pawl, prov
     assert pawl("undo", "t").stdout == f"Removed {workspace / 'new/b.txt'}\n"
 
 
-def test_content_mode_and_folders_are_put_back_and_the_model_is_told(agent, provider, file, workspace):
+def test_content_and_folders_are_put_back_a_later_chmod_stays_and_the_model_is_told(agent, provider, file, workspace):
     (workspace / "empty").mkdir()
-    task(agent, provider, edit("一", "1"), write("a.txt"), write("empty/x/y/b"), write("empty/x/c"), write("shared/d"))
-    file.chmod(0o644)
+    task(
+        agent,
+        provider,
+        READ,
+        edit("一", "1"),
+        write("a.txt"),
+        write("empty/x/y/b"),
+        write("empty/x/c"),
+        write("shared/d"),
+    )
+    file.chmod(0o600)
     (workspace / "shared/mine").touch()
     assert len(undo(agent).removed) == 3
-    assert (file.read_bytes(), file.stat().st_mode & 0o777, status(agent)) == (ORIGINAL, 0o750, "done")
+    assert (file.read_bytes(), file.stat().st_mode & 0o777, status(agent)) == (ORIGINAL, 0o600, "done")
     assert sorted(path.name for path in workspace.rglob("*")) == ["a.txt", "empty", "mine", "shared"]
     task(agent, provider)
     assert sent(provider).endswith("tool assistant undo user")
@@ -81,16 +98,59 @@ def test_content_mode_and_folders_are_put_back_and_the_model_is_told(agent, prov
 def test_only_the_latest_task_that_changed_files_is_undone_and_only_once(agent, provider, file):
     task(agent, provider)
     assert undo(agent).restored == []
-    task(agent, provider, write("a.txt", "first"))
+    task(agent, provider, READ, write("a.txt", "first"))
     task(agent, provider, write("a.txt", "second"))
     task(agent, provider, write("a.txt/impossible"))
     assert (undo(agent).restored, file.read_text()) == ([str(file)], "first")
     assert (undo(agent).restored, file.read_text()) == ([], "first")
 
 
+@pytest.mark.parametrize("in_plan", [False, True])
+def test_an_earlier_task_is_spared_if_the_last_ran_only_commands(agent, provider, workspace, in_plan):
+    name, args = step = command("touch b")
+    task(agent, provider, write("report.md"))
+    task(agent, provider, ("plan", {"steps": [{"id": "a", "tool": name, "args": args}]}) if in_plan else step)
+    task(agent, provider, READ)
+    for _ in range(2):
+        assert undo(agent) == Undone(agent.threads.get("t").id, not_covered=[SideEffect(name, args)])
+    assert sorted(os.listdir(workspace)) == ["a.txt", "b", "report.md"]
+
+
+def test_only_calls_that_ran_are_named_as_not_covered(pawl, provider, workspace):
+    provider.add(calls(write("b"), command("touch refused"), command("touch asked")), say("Done."))
+    written, refused, changed = (each["id"] for each in pawl.json("run", "work", "-t", "t", code=3)["pending"])
+    pawl("approve", written, code=3)
+    pawl("reject", refused, code=3)
+    pawl("approve", changed, "--edit", '{"command": "touch c"}')
+    provider.add(calls(command("touch later")), say("Left."))
+    pawl("reject", pawl.json("run", "more", "-t", "t", code=3)["pending"][0]["id"])
+    assert pawl("undo", "t").stdout.splitlines() == [
+        f"Removed {workspace / 'b'}",
+        "Undo does not cover these calls. Whatever they changed is still changed:",
+        '  run_command(command="touch c")',
+    ]
+    assert pawl.json("undo", "t")["not_covered"] == []
+
+
+def test_a_hard_link_is_changed_and_put_back_with_its_twin(agent, provider, file, workspace):
+    os.link(file, twin := workspace / "twin")
+    task(agent, provider, edit("一", "1"))
+    assert twin.read_bytes() == file.read_bytes() != ORIGINAL
+    undo(agent)
+    assert (twin.read_bytes(), twin.samefile(file)) == (ORIGINAL, True)
+
+
+def test_a_read_counts_in_the_next_process(pawl, provider, file):
+    provider.add(calls(write("a.txt")), calls(READ), say("Read."), calls(write("a.txt")), say("Done."))
+    pawl("run", "work", "-t", "t", "--yes")
+    assert file.read_bytes() == ORIGINAL
+    pawl("run", "go on", "-t", "t", "--yes")
+    assert file.read_text() == "new"
+
+
 @pytest.mark.parametrize("how", ["edited", "deleted", "linked", "folder"])
 def test_a_later_change_stops_the_whole_undo(agent, provider, file, workspace, how):
-    task(agent, provider, write("0.txt"), write("a.txt"), write("z.txt"))
+    task(agent, provider, READ, write("0.txt"), write("a.txt"), write("z.txt"))
     file.unlink()
     changes = {"edited": lambda: file.write_text("mine"), "linked": lambda: file.symlink_to("z.txt")}
     {**changes, "deleted": lambda: None, "folder": file.mkdir}[how]()
@@ -173,12 +233,12 @@ def refuse(agent, statement):
 
 def test_a_change_that_cannot_be_journalled_is_not_made(agent, provider, file):
     refuse(agent, "INSERT")
-    provider.add(calls(write("a.txt")))
+    provider.add(calls(edit("一", "1")))
     assert (agent.run("work", "t").status, file.read_bytes()) == ("failed", ORIGINAL)
 
 
 def test_an_undo_that_was_cut_short_is_finished_by_the_next(agent, provider, file, workspace):
-    task(agent, provider, write("a.txt"), write("x/b"), write("y/c"))
+    task(agent, provider, READ, write("a.txt"), write("x/b"), write("y/c"))
     (workspace / "x/b").unlink()
     refuse(agent, "DELETE")
     with pytest.raises(StorageError):
@@ -191,14 +251,12 @@ def test_an_undo_that_was_cut_short_is_finished_by_the_next(agent, provider, fil
 
 
 def test_a_running_thread_is_left_alone_and_deleting_it_removes_the_old_content(agent, provider, file):
-    task(agent, provider, write("a.txt"))
+    task(agent, provider, READ, write("a.txt"))
     thread_id, database = agent.threads.get("t").id, agent.saver.database
     with hold_thread(database.place, thread_id), pytest.raises(ThreadBusy):
         undo(agent)
-    assert (results_sent(provider), file.read_text()) == (
-        ["Wrote 3 bytes to a.txt, replacing the 12 that it held."],
-        "new",
-    )
+    assert results_sent(provider)[-1].startswith("Wrote 3 bytes to a.txt, replacing the 12 that it held.")
+    assert file.read_text() == "new"
     assert database.rows("SELECT 1 FROM ledger WHERE instr(value, ?)", ORIGINAL)
     agent.threads.delete(thread_id)
     assert ORIGINAL not in database.path.read_bytes()

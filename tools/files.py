@@ -5,18 +5,21 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from ..checkpoints.database import MEMORY, Database
+from ..common.text import Encoding
 from ..guards.action import Action
 from ..guards.masking import Find, mask_cut_ends
 from ..guards.places import concerns
-from .changes import Change, Revise, fingerprint, make_change, plan_change
+from .changes import MAX_CHANGED_BYTES, Change, Revision, current_fingerprint, fingerprint, make_change, plan_change
+from .journal import END, Journal
 from .paths import explaining_errors, locate, regular_file
 from .revisions import appended, edited, rewritten
+from .saving import recover_writes
 from .search import Finder
-from .text_files import open_text
-from .traits import Builtin, NothingDone, read_only, running_call
+from .text_files import encoding_note, file_encoding, open_text
+from .traits import Builtin, NothingDone, Output, current_call, read_only, running_call
 
 # Reaching an offset means decoding all that comes before it.
 MAX_OFFSET = 500_000_000
@@ -25,6 +28,7 @@ _CHUNK_CHARS = 2**20
 _MARGIN_CHARS = 8000
 _UNCHANGED = "{} already has that content."
 _MORE = "\n[More follows: call read_file with offset={}]"
+_INVALID = "\n[Bytes that are not valid in {} show as \ufffd.]"
 # The seal of a call that was shown as failing. It matches no file, so that call never makes a change nobody saw.
 _NEVER = "never"
 
@@ -41,44 +45,56 @@ def file_tools(
     workspace = workspace.resolve()
     finder = Finder(workspace, page_chars, protected, find_private)
     journal_place = database or Database(MEMORY)
+    recover_writes(journal_place)
 
-    def read_file(path: str, offset: int = 0, line: int = 0) -> str:
-        """Read a text, PDF or Word file, from a character offset or a line if given."""
+    def read_file(path: str, offset: int = 0, line: int = 0, encoding: str = "") -> Output:
+        """Read a text, PDF or Office file, from a character offset or a line if given."""
         with reading(unmarked(path)) as target:
             check_is_there(target, path)
-            return _read_page(target, offset, line, page_chars, find_private)
+            regular_file(target)
+            # Taken first, so that a save during the read leaves the file unread.
+            version = current_fingerprint(target)
+            used = file_encoding(target, encoding)
+            page = _read_page(target, used, offset, line, page_chars, find_private)
+        text = page.text
+        if encoding and "\ufffd" in text and not _is_valid(target, used):
+            text += _INVALID.format(used)
+        elif version:
+            Journal(journal_place, current_call().thread_id).mark_seen(target, version, page.start, page.end)
+        return Output(text, partial(_whole_text, target, used), is_partial=(page.start, page.end) != (0, END))
 
-    def list_files(path: str = ".", offset: int = 0) -> str:
+    def list_files(path: str = ".", offset: int = 0) -> Output:
         """List a folder and its subfolders."""
         with reading(path) as root:
             return finder.listing(root, offset)
 
-    def search_files(pattern: str, path: str = ".", glob: str = "", offset: int = 0) -> str:
+    def search_files(pattern: str, path: str = ".", glob: str = "", offset: int = 0) -> Output:
         """Find lines in files by regex. glob is like *.py."""
         with reading(path) as root:
             if finder.is_private(root) or finder.is_private(Path(os.path.normpath(workspace / path))):
                 raise NothingDone(f"{path} holds secrets or Pawl's own data, which search skips. Search elsewhere.")
             return finder.matches(root, pattern, glob, offset)
 
-    def write_file(path: str, content: str, append: bool = False) -> str:
+    def write_file(path: str, content: str, append: bool = False, encoding: str = "") -> str:
         """Create a text file, or replace all of it; append adds lines at its end."""
-        done = change(path, partial(appended if append else rewritten, content=content), is_edit=adds(path, append))
-        before, after = len(done.old_bytes or b""), len(done.new_bytes)
-        if done.new_bytes == done.old_bytes:
-            return _UNCHANGED.format(path)
+        done = change(path, revision_of(path, content, append, encoding))
+        before, after = len(done.old.data if done.old else b""), len(done.new.data)
+        if done.is_idle:
+            return _UNCHANGED.format(path) + done.notes
         if append and before:
-            return f"Added {after - before} bytes to {path}."
-        return f"Wrote {after} bytes to {path}{f', replacing the {before} that it held' if before else ''}."
+            return f"Added {after - before} bytes to {path}.{done.notes}"
+        return f"Wrote {after} bytes to {path}{f', replacing the {before} that it held' if before else ''}.{done.notes}"
 
-    def adds(path: str, append: bool) -> bool:
-        """Like an edit, and unlike a whole write, an addition can build on its siblings."""
-        return append and os.path.exists(workspace / os.path.expanduser(path))
+    def revision_of(path: str, content: str, append: bool, encoding: str) -> Revision:
+        # Like an edit, and unlike a whole write, an addition can build on its siblings.
+        adds = append and os.path.exists(workspace / os.path.expanduser(path))
+        return Revision(partial(appended if append else rewritten, content=content), adds, encoding)
 
-    def edit_file(path: str, old: str, new: str) -> str:
+    def edit_file(path: str, old: str, new: str, encoding: str = "") -> str:
         """Replace the one occurrence of old in a file with new."""
         check_is_there(cleared(path, writing=True), path)
-        done = change(path, partial(edited, old=old, new=new), is_edit=True)
-        return _UNCHANGED.format(path) if done.new_bytes == done.old_bytes else f"Edited {path}."
+        done = change(path, Revision(partial(edited, old=old, new=new), True, encoding))
+        return (_UNCHANGED.format(path) if done.is_idle else f"Edited {path}.") + done.notes
 
     def unmarked(path: str) -> str:
         """People mention a file as @name, and a model may copy that."""
@@ -88,10 +104,10 @@ def file_tools(
         if not os.path.lexists(target) and (namesakes := finder.namesakes(target.name)):
             raise NothingDone(f"There is no file {path}. Did you mean {' or '.join(namesakes)}?")
 
-    def change(path: str, revise: Revise, *, is_edit: bool) -> Change:
+    def change(path: str, revision: Revision) -> Change:
         if path.endswith("/"):
             raise NothingDone(f"{path} names a folder. Give the path of a file; its folders are made as needed.")
-        return make_change(cleared(path, writing=True), revise, journal_place, is_edit=is_edit)
+        return make_change(cleared(path, writing=True), revision, journal_place)
 
     def cleared(path: str, *, writing: bool) -> Path:
         """Where the path leads now. A command may have changed a link since the call was let through unasked."""
@@ -108,24 +124,26 @@ def file_tools(
         with explaining_errors(target):
             yield target
 
-    def assess(path: str, revise: Revise | None = None, *, is_edit: bool = False) -> Action:
-        kind, target = "write" if revise else "read", workspace
+    def assess(path: str, revision: Revision | None = None) -> Action:
+        kind, target = "write" if revision else "read", workspace
         try:
             target = locate(workspace, path)
-            if revise is None:
+            if revision is None:
                 return Action(kind, str(target), seal=fingerprint(target))
-            planned = plan_change(target, revise, is_edit=is_edit)
-            return Action(kind, str(target), planned.diff, planned.seal)
+            planned = plan_change(target, revision)
         except NothingDone as refusal:
             return Action(kind, str(target), f"This call will fail: {refusal}", _NEVER)
+        overwrites = planned.old is not None and not planned.is_idle
+        replaces = overwrites and not revision.is_edit
+        return Action(kind, str(target), planned.preview, planned.seal, overwrites=overwrites, replaces=replaces)
 
-    def assess_write(path: str, content: str, append: bool = False, **_: object) -> Action:
-        return assess(path, partial(appended if append else rewritten, content=content), is_edit=adds(path, append))
+    def assess_write(path: str, content: str, append: bool = False, encoding: str = "", **_: object) -> Action:
+        return assess(path, revision_of(path, content, append, encoding))
 
-    def assess_edit(path: str, old: str, new: str, **_: object) -> Action:
-        return assess(path, partial(edited, old=old, new=new), is_edit=True)
+    def assess_edit(path: str, old: str, new: str, encoding: str = "", **_: object) -> Action:
+        return assess(path, Revision(partial(edited, old=old, new=new), True, encoding))
 
-    def reader(function: Callable[..., str], meant: Callable[[str], str] = str) -> Builtin:
+    def reader(function: Callable[..., Output], meant: Callable[[str], str] = str) -> Builtin:
         tool = Builtin.of(function, assess=lambda path=".", **_: assess(meant(path)), metadata={"paged": True})
         return read_only(tool)
 
@@ -138,25 +156,53 @@ def file_tools(
     ]
 
 
-def _read_page(target: Path, offset: int, line: int, page_chars: int, find_private: Find) -> str:
-    """At most `page_chars` characters, note included. An offset wins over a line, so following the note goes on."""
-    regular_file(target)
+class _Page(NamedTuple):
+    text: str
+    # In characters. The last page ends at `END`.
+    start: int
+    end: int
+
+
+def _read_page(target: Path, encoding: Encoding, offset: int, line: int, page_chars: int, find_private: Find) -> _Page:
+    """At most `page_chars` characters, notes included. An offset wins over a line, so following the note goes on."""
     if line < 0 or not 0 <= offset <= MAX_OFFSET:
         raise NothingDone(f"offset must be from 0 to {MAX_OFFSET}, and line at least 1.")
     if line > 1 and not offset:
-        with open_text(target) as stream:
+        with open_text(target, encoding) as stream:
             offset = _offset_of_line(stream, line)
-    with open_text(target) as stream:
+    with open_text(target, encoding) as stream:
         skipped, before = 0, ""
         while chunk := stream.read(min(offset - skipped, _CHUNK_CHARS)):
             skipped, before = skipped + len(chunk), (before + chunk)[-_MARGIN_CHARS:]
         page = stream.read(page_chars + _MARGIN_CHARS)
     if not page and offset:
         raise NothingDone(f"The file ends before that, after {skipped} characters. Start earlier.")
-    room = max(page_chars - len(_MORE.format(offset + page_chars)), 1)
-    end = len(page) if len(page) <= page_chars else page.rfind("\n", room // 2, room) + 1 or room
+    note = encoding_note(encoding)
+    room = max(page_chars - len(note + _MORE.format(offset + page_chars)), 1)
+    end = len(page) if len(page + note) <= page_chars else page.rfind("\n", room // 2, room) + 1 or room
     shown = mask_cut_ends(before + page, len(before), len(before) + end, find_private)
-    return shown + _MORE.format(offset + end) if end < len(page) else shown or "[The file is empty.]"
+    if end < len(page):
+        return _Page(shown + note + _MORE.format(offset + end), offset, offset + end)
+    return _Page((shown or "[The file is empty.]") + note, offset, END)
+
+
+def _whole_text(target: Path, encoding: Encoding) -> str:
+    """What a plan passes on to its next step."""
+    if encoding.is_guess:
+        raise NothingDone(f"The encoding of {target}, {encoding.codec}, is a guess. Give read_file its `encoding`.")
+    with explaining_errors(target), open_text(target, encoding, exact=True) as stream:
+        text = stream.read(MAX_CHANGED_BYTES + 1)
+    if len(text) > MAX_CHANGED_BYTES:
+        raise NothingDone(f"{target} is over {MAX_CHANGED_BYTES // 10**6} MB, too much to pass on. Use a command.")
+    return text
+
+
+def _is_valid(target: Path, encoding: Encoding) -> bool:
+    try:
+        _whole_text(target, encoding)
+    except NothingDone:
+        return False
+    return True
 
 
 def _offset_of_line(stream: TextIO, line: int) -> int:

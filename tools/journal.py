@@ -1,8 +1,11 @@
-"""What the file tools changed in a thread, kept in its ledger so that it outlives the process."""
+"""What the file tools read and changed in a thread, kept in its ledger so that it outlives the process."""
 
+import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import ormsgpack
 
@@ -10,6 +13,10 @@ from ..checkpoints.database import Database
 
 # Each entry is `files/change/N`. The first of a task for a file also has `files/original/N`, its former content.
 _ALL, _CHANGE, _ORIGINAL = "files/", "files/change/", "files/original/"
+# For each file, what the model has seen of the version that it last read or wrote.
+_SEEN = "files/seen/"
+END = 2**62
+_ONE = "SELECT value FROM ledger WHERE key = ? AND thread_id = ?"
 _UNDER = "key >= ?1 AND key < ?1 || '~' AND thread_id = ?2"
 
 
@@ -28,6 +35,17 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class Seen:
+    fingerprint: str
+    # Ranges of characters, in order and apart. The file's last page has no end: it is `END`.
+    ranges: list[list[int]]
+
+    @property
+    def is_whole(self) -> bool:
+        return self.ranges == [[0, END]]
+
+
+@dataclass(frozen=True)
 class Journal:
     database: Database
     thread_id: str
@@ -39,8 +57,7 @@ class Journal:
             return {int(key.removeprefix(_CHANGE)): Entry(**ormsgpack.unpackb(value)) for key, value in rows}
 
     def original(self, number: int) -> bytes | None:
-        query = "SELECT value FROM ledger WHERE key = ? AND thread_id = ?"
-        rows = self.database.rows(query, _key(_ORIGINAL, number), self.thread_id)
+        rows = self.database.rows(_ONE, _key(_ORIGINAL, number), self.thread_id)
         with self.database.decoding():
             return ormsgpack.unpackb(rows[0][0])
 
@@ -54,8 +71,7 @@ class Journal:
             records[_key(_ORIGINAL, number)] = old_bytes
         with self.database.transaction():
             for key, value in records.items():
-                query = "INSERT INTO ledger (key, thread_id, type, value) VALUES (?, ?, 'msgpack', ?)"
-                self.database.rows(query, key, self.thread_id, ormsgpack.packb(value))
+                self._put(key, value)
         try:
             yield
         except OSError:
@@ -63,11 +79,37 @@ class Journal:
                 self._remove(key)
             raise
 
+    def seen(self, path: Path) -> Seen | None:
+        rows = self.database.rows(_ONE, _seen_key(path), self.thread_id)
+        with self.database.decoding():
+            return Seen(**ormsgpack.unpackb(rows[0][0])) if rows else None
+
+    def mark_seen(self, path: Path, fingerprint: str, start: int = 0, end: int = END) -> None:
+        with self.database.transaction():
+            seen = self.seen(path)
+            ranges: list[list[int]] = []
+            for first, last in sorted(
+                [[start, end], *(seen.ranges if seen and seen.fingerprint == fingerprint else ())]
+            ):
+                if ranges and first <= ranges[-1][1]:
+                    ranges[-1][1] = max(ranges[-1][1], last)
+                else:
+                    ranges.append([first, last])
+            self._put(_seen_key(path), Seen(fingerprint, ranges))
+
     def clear(self) -> None:
         self._remove(_ALL)
 
+    def _put(self, key: str, value: object) -> None:
+        query = "INSERT OR REPLACE INTO ledger (key, thread_id, type, value) VALUES (?, ?, 'msgpack', ?)"
+        self.database.rows(query, key, self.thread_id, ormsgpack.packb(value))
+
     def _remove(self, prefix: str) -> None:
         self.database.rows(f"DELETE FROM ledger WHERE {_UNDER}", prefix, self.thread_id)
+
+
+def _seen_key(path: Path) -> str:
+    return _SEEN + hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
 
 
 def _key(prefix: str, number: int) -> str:

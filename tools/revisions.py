@@ -3,10 +3,9 @@
 import difflib
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice, takewhile
 
-from ..common.text import BOM, codec_of
+from .line_ends import LINE_END, line_ends, spliced, with_lf
 from .traits import NothingDone
 
 MAX_PREVIEW_CHARS = 100_000
@@ -14,59 +13,42 @@ MAX_PREVIEW_CHARS = 100_000
 MAX_COMPARED_LINES = 3000
 CONTEXT_LINES = 3
 
-_LINE_END = re.compile(r"(?:\r\n|(?<!\r)\n|\r(?!\n))")
+
+def rewritten(text: str, is_table: bool, content: str) -> str:
+    """Line ends are meant as given if any is not `\\n`, or if they are all that the write would change."""
+    if "\r" in content or content == with_lf(text):
+        return content
+    return spliced(text, 0, len(text), content, is_table=is_table)
 
 
-@dataclass(frozen=True)
-class Content:
-    """A file's text, with what it takes to store other text in the same way."""
-
-    text: str = ""
-    codec: str = "utf-8"
-    bom: str = ""
-
-    @classmethod
-    def of(cls, data: bytes) -> "Content":
-        codec = codec_of(data)
-        text = data.decode(codec)
-        return cls(text.removeprefix(BOM), codec, BOM if text.startswith(BOM) else "")
-
-    def encode(self, text: str) -> bytes:
-        try:
-            return (self.bom + text.removeprefix(self.bom)).encode(self.codec)
-        except UnicodeEncodeError as error:
-            raise NothingDone(
-                f"The file's encoding, {self.codec}, cannot hold {error.object[error.start]!r}. "
-                "Leave that out, or write a new file."
-            ) from error
-
-
-def rewritten(text: str, content: str) -> str:
-    return _with_line_ends(content, like=text)
-
-
-def appended(text: str, content: str) -> str:
+def appended(text: str, is_table: bool, content: str) -> str:
     """On a line of its own, and with a last line end if the text had one."""
-    if text.endswith(("\n", "\r")):
-        content += "" if content.endswith("\n") or not content else "\n"
-    elif text and content and not content.startswith(("\n", "\r")):
-        content = f"\n{content}"
-    return text + _with_line_ends(content, like=text)
+
+    def add(text: str, more: str) -> str:
+        return text + more if "\r" in more else spliced(text, len(text), len(text), more, is_table=is_table)
+
+    if not (text and content):
+        return text + content
+    if not text.endswith(("\n", "\r")):
+        return add(text if content.startswith(("\n", "\r")) else add(text, "\n"), content)
+    return add(add(text, content), "" if content.endswith(("\n", "\r")) else "\n")
 
 
-def edited(text: str, old: str, new: str) -> str:
+def edited(text: str, is_table: bool, old: str, new: str) -> str:
+    """Any line end in `old` matches any other. Those of `new` are meant as given if the call spells out the file's."""
     if not old:
         raise NothingDone("`old` is empty. Give the text to replace, or use write_file.")
-    pattern = re.compile(_LINE_END.pattern.join(map(re.escape, _LINE_END.split(old))))
+    pattern = re.compile(LINE_END.pattern.join(map(re.escape, LINE_END.split(old))))
     found = list(islice(_overlapping_matches(pattern, text), 5))
     if not found:
         raise NothingDone(f"`old` is not in the file. Read the file and copy the text exactly.{_hint(text, old)}")
     if len(found) > 1:
-        lines = ", ".join(str(_with_line_ends(text[: match.start()], like="\n").count("\n") + 1) for match in found)
+        lines = ", ".join(str(with_lf(text[: match.start()]).count("\n") + 1) for match in found)
         raise NothingDone(f"`old` matches more than once (lines {lines}). Add nearby text to make it unique.")
-    match = found[0]
-    new = _with_line_ends(new, like=match[0] if _LINE_END.search(match[0]) else text)
-    return text[: match.start()] + new + text[match.end() :]
+    start, end = found[0].span()
+    if "\r" in old + new and found[0][0] == old:
+        return text[:start] + new + text[end:]
+    return spliced(text, start, end, with_lf(new), is_table=is_table)
 
 
 def _overlapping_matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
@@ -83,17 +65,10 @@ def _hint(text: str, old: str) -> str:
     return f" The closest line is {closest[0]!r}." if closest else ""
 
 
-def _with_line_ends(text: str, *, like: str) -> str:
-    """`text` with the commonest line end of `like`, if that has any."""
-    pairs = like.count("\r\n")
-    counts = {"\n": like.count("\n") - pairs, "\r\n": pairs, "\r": like.count("\r") - pairs}
-    end = max(counts, key=counts.__getitem__)
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n", end) if counts[end] else text
-
-
 def unified_diff(before: str | None, after: str, name: str) -> str:
-    """`before` is None for a new file."""
-    old, new = _lines(before or ""), _lines(after)
+    """`before` is None for a new file. Where line ends differ, those with a CR are shown."""
+    show_ends = len(line_ends(before or "") | line_ends(after)) > 1
+    old, new = _lines(before or "", show_ends), _lines(after, show_ends)
     head = _shared_margin(old, new)
     old, new = old[head:], new[head:]
     tail = _shared_margin(old[::-1], new[::-1])
@@ -104,8 +79,8 @@ def unified_diff(before: str | None, after: str, name: str) -> str:
     return diff
 
 
-def _lines(text: str) -> list[str]:
-    *whole, last = _with_line_ends(text, like="\n").split("\n")
+def _lines(text: str, show_ends: bool) -> list[str]:
+    *whole, last = (text.replace("\r\n", "␍␊\n").replace("\r", "␍\n") if show_ends else with_lf(text)).split("\n")
     return [*whole, f"{last}\n\\ No newline at end of file"] if last else whole
 
 

@@ -4,17 +4,19 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 from ..common.globs import BadPattern
-from ..common.text import NotText, well_formed
+from ..common.text import UTF8, Encoding, NotText, well_formed
 from ..guards.masking import Find, masked
 from ..guards.secret_files import is_secret_file
 from .documents import DOCUMENT_MARKS
+from .line_ends import with_lf
 from .paths import regular_file
-from .text_files import open_text
-from .traits import NothingDone
+from .text_files import file_encoding, open_text
+from .traits import NothingDone, Output
 from .walk import walk, walk_files
 from .walk_patterns import LineRegex, line_end, search_glob
 
@@ -22,6 +24,7 @@ MAX_PATTERN_CHARS = 1000
 SEARCH_SECONDS = 20
 SHOWN_LINE_CHARS = 200
 _PIECE_CHARS = 2**16
+_NAMED_ENCODINGS = 3
 _ENTRIES_FOR_A_HINT = 5000
 
 _MORE = "[More follows: call {} with offset={}, or a narrower path]"
@@ -34,19 +37,21 @@ class Finder:
         self._workspace, self._page_chars, self._find_private = workspace, page_chars, find_private
         self._protected = tuple(_folded(Path(os.path.realpath(path))) for path in protected)
 
-    def listing(self, root: Path, offset: int) -> str:
+    def listing(self, root: Path, offset: int) -> Output:
         if not _is_folder(root):
             raise NothingDone(f"{root} is a file. Use read_file, or give a folder.")
         names = (
             self._name(path) + ("/" if entry.is_dir(follow_symlinks=False) else "")
             for path, entry in walk(root, workspace=self._workspace, skip=self._is_protected)
         )
-        return self._page("list_files", names, offset) or "[No files, apart from any ignored ones.]"
+        return self._page("list_files", names, offset).output("[No files, apart from any ignored ones.]")
 
-    def matches(self, root: Path, pattern: str, glob: str, offset: int) -> str:
+    def matches(self, root: Path, pattern: str, glob: str, offset: int) -> Output:
         _is_folder(root)
-        lines = self._matching_lines(root, _regex(pattern), glob)
-        return self._page("search_files", lines, offset) or "[No matches. Ignored and secret files were skipped.]"
+        others = _OtherEncodings()
+        page = self._page("search_files", self._matching_lines(root, _regex(pattern), glob, others), offset)
+        output = page.output("[No matches. Ignored and secret files were skipped.]", others.note())
+        return replace(output, value=others.refuse) if others.has_guessed_match else output
 
     def namesakes(self, name: str) -> list[str]:
         """A few files of that name, in any letter case, near the top of the workspace."""
@@ -59,7 +64,7 @@ class Finder:
     def _is_protected(self, path: Path) -> bool:
         return _folded(path).startswith(self._protected)
 
-    def _matching_lines(self, root: Path, regex: LineRegex, glob: str) -> Iterator[str]:
+    def _matching_lines(self, root: Path, regex: LineRegex, glob: str, others: "_OtherEncodings") -> Iterator[str]:
         try:
             is_wanted = search_glob(_bounded(glob or "*"))
         except BadPattern as error:
@@ -72,32 +77,79 @@ class Finder:
             # A glob may start at the workspace, or at the folder that is searched.
             if not glob or is_wanted(name) or is_wanted(_relative(path, root)):
                 with suppress(OSError, NotText):
-                    found = _search(path, regex, deadline, self._find_private)
+                    encoding, pieces = _pieces(path)
+                    others.add(name, encoding, has_match=False)
                     try:
-                        yield from (f"{name}:{number}: {text}" for number, text in found)
+                        for number, text in _search(pieces, regex, deadline, self._find_private):
+                            others.add(name, encoding, has_match=True)
+                            yield f"{name}:{number}: {text}"
                     except TimeoutError:
-                        yield f"{name}: {_TOO_SLOW}"
+                        yield _Skipped(f"{name}: {_TOO_SLOW}")
 
     def _name(self, path: Path) -> str:
         return _relative(path, self._workspace)
 
-    def _page(self, tool: str, lines: Iterable[str], offset: int) -> str:
+    def _page(self, tool: str, lines: Iterable[str], offset: int) -> "_Page":
         if not 0 <= offset < 2**31:
             raise NothingDone("offset must be 0, or the number from the note on the last page.")
         room = max(self._page_chars - len(_MORE.format(tool, offset + self._page_chars)), 2)
         page: list[str] = []
+        note = ""
         try:
             for line in islice(lines, offset, None):
-                line = line if page else line[: room - 1]
+                line = line if page or len(line) < room else line[: room - 1]
                 if (room := room - len(line) - 1) < 0:
-                    page.append(_MORE.format(tool, offset + len(page)))
+                    note = _MORE.format(tool, offset + len(page))
                     break
                 page.append(line)
         except _OutOfTime:
-            page.append(_OUT_OF_TIME)
-        if offset and not page:
+            note = _OUT_OF_TIME
+        if offset and not page and not note:
             raise NothingDone("The results end before that offset. Start earlier.")
-        return "\n".join(page)
+        return _Page(page, note, is_partial=bool(note or offset) or any(isinstance(line, _Skipped) for line in page))
+
+
+@dataclass(frozen=True)
+class _Page:
+    lines: list[str]
+    # How to get the rest.
+    note: str
+    is_partial: bool
+
+    def output(self, if_empty: str, remark: str = "") -> Output:
+        body = "\n".join(self.lines)
+        text = "\n".join(filter(None, [body if body or self.note else if_empty, remark, self.note]))
+        return Output(text, None if self.is_partial else lambda: body, is_partial=self.is_partial)
+
+
+class _OtherEncodings:
+    """The searched files that are not UTF-8. A wrong guess garbles a match, or hides one."""
+
+    def __init__(self) -> None:
+        self._searched: dict[str, Encoding] = {}
+        self._matched: dict[str, Encoding] = {}
+
+    def add(self, name: str, encoding: Encoding, *, has_match: bool) -> None:
+        if encoding.codec != UTF8:
+            (self._matched if has_match else self._searched)[name] = encoding
+
+    @property
+    def has_guessed_match(self) -> bool:
+        return any(encoding.is_guess for encoding in self._matched.values())
+
+    def note(self) -> str:
+        # The latest matches first, since those are on this page.
+        files = dict(reversed(self._matched.items())) | self._searched
+        named = "; ".join(f"{name} is {encoding}" for name, encoding in islice(files.items(), _NAMED_ENCODINGS))
+        more = f"; and {len(files) - _NAMED_ENCODINGS} more files" if len(files) > _NAMED_ENCODINGS else ""
+        return named and f"[Encodings other than UTF-8: {named}{more}.]"
+
+    def refuse(self) -> str:
+        raise NothingDone(f"Some matches may be garbled, so they are not passed on. {self.note()}")
+
+
+class _Skipped(str):
+    """A line of a page that tells of a file that was not searched to its end."""
 
 
 class _OutOfTime(Exception):
@@ -138,10 +190,10 @@ def _regex(pattern: str) -> LineRegex:
         ) from error
 
 
-def _search(path: Path, regex: LineRegex, deadline: float, find_private: Find) -> Iterator[tuple[int, str]]:
+def _search(pieces: Iterable[str], regex: LineRegex, deadline: float, find_private: Find) -> Iterator[tuple[int, str]]:
     """Each matching line once, with its number."""
     number, reported = 1, 0
-    for piece in _pieces(path):
+    for piece in pieces:
         if time.monotonic() > deadline:
             raise _OutOfTime
         # Masked first, or a pattern could pick a secret out in pieces, or guess it letter by letter.
@@ -159,17 +211,22 @@ def _search(path: Path, regex: LineRegex, deadline: float, find_private: Find) -
         number += piece.count("\n", counted)
 
 
-def _pieces(path: Path) -> Iterator[str]:
-    """The text, cut at line ends. The pieces of a very long line overlap, so that a cut hides no match."""
+def _pieces(path: Path) -> tuple[Encoding, Iterable[str]]:
+    """The file's encoding, and its text, cut at line ends."""
     with path.open("rb") as file, suppress(UnicodeDecodeError):
         # Most files are such a piece as they stand, and detecting an encoding takes longer than the search.
         data = file.read(_PIECE_CHARS)
         if len(data) < _PIECE_CHARS and not data.startswith(DOCUMENT_MARKS) and b"\0" not in data:
-            text = data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
-            yield from [text] if text else []
-            return
+            text = with_lf(data.decode("utf-8-sig"))
+            return Encoding(), [text] if text else []
+    encoding = file_encoding(path)
+    return encoding, _decoded_pieces(path, encoding)
+
+
+def _decoded_pieces(path: Path, encoding: Encoding) -> Iterator[str]:
+    """The pieces of a very long line overlap, so that a cut hides no match."""
     overlap = ""
-    with open_text(path) as stream:
+    with open_text(path, encoding) as stream:
         while text := stream.read(_PIECE_CHARS):
             piece = overlap + text + stream.readline(_PIECE_CHARS)
             overlap = piece[-MAX_PATTERN_CHARS:].rpartition("\n")[2]
