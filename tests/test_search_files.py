@@ -82,8 +82,9 @@ NAMES = "a.log b.py keep.log #x !x x[ x- 报销.txt build/a doc/build doc/a.log 
         ("#x\n\\!x\nbuild  \n/\n!", "\\#x"),
         ("[a-b].*\n报销.*\ndoc[!a]build\nx[!-]", "![[:alpha:]].p?"),
         ("*a*a*a*a*a*a*a*a*a*a*a*a*b\n{a,b}.log\n[z-a]", ""),
+        ("//b.py\nx[\na.log\\", ""),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_ignore_files_mean_what_they_do_to_git(workspace, outer, inner):
     make(workspace, {**dict.fromkeys([*NAMES.split(), "a" * 200], ""), ".gitignore": outer, "sub/.gitignore": inner})

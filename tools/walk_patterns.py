@@ -16,6 +16,8 @@ MATCH_SECONDS = 1
 _MAX_UNROLLED_CHARS = 200_000
 # Lines are tried in blocks of this size: one call a line is slow, and `[^;]*` would backtrack across a larger block.
 _BLOCK_CHARS = 2000
+# Git skips a line with an empty name, a stray backslash or an open bracket, where wcmatch would make sense of it.
+_FITS_NOTHING = re.compile(r"//|\\$|\[[^][]*$")
 
 
 class LineRegex:
@@ -77,9 +79,10 @@ def search_glob(glob: str) -> Callable[[str], bool]:
 @lru_cache(maxsize=256)
 def ignore_rules(text: str) -> IgnoreRules:
     lines = [_unpadded(line) for line in text.replace("\r\n", "\n").split("\n") if not line.startswith("#")]
+    lines = [line for line in lines if line and not _FITS_NOTHING.search(re.sub(r"\\.", "_", line))]
     runs = []
     # The last rule that fits decides, so neighbours of the same sign can be tried as one.
-    for is_exception, run in groupby(filter(None, reversed(lines)), key=lambda line: line.startswith("!")):
+    for is_exception, run in groupby(reversed(lines), key=lambda line: line.startswith("!")):
         globs = [line.removeprefix("!") for line in run]
         fits = glob_matcher(_anchored(glob) for glob in globs if not glob.endswith("/"))
         fits_folder = glob_matcher(_anchored(glob[:-1]) for glob in globs if glob.endswith("/"))
