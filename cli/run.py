@@ -99,6 +99,7 @@ def _piped_input() -> str:
     try:
         if data.startswith(DOCUMENT_MARKS):
             return document_text(data)
-        return decode(data).replace("\r\n", "\n") if data else ""
+        notice = "The piped input is not UTF-8. It was read as {}, a guess: if that is wrong, convert it to UTF-8."
+        return decode(data, on_guess=lambda codec: say(notice.format(codec))).replace("\r\n", "\n")
     except NotText as error:
         raise UsageError(f"The piped input: {error}") from None

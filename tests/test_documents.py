@@ -7,6 +7,7 @@ import docx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scripted import say
 
 from pawl.common.text import NotText
 from pawl.tools.documents import MAX_XML_BYTES, document_text
@@ -177,6 +178,13 @@ def test_slides():
     shape = "<sp><txBody><a:p><a:r><a:t>Sales rose</a:t></a:r></a:p></txBody></sp>"
     slide = f"<sld {names}><cSld><spTree>{shape}</spTree></cSld></sld>"
     assert "Sales rose" in document_text(package("ppt/presentation.xml", xml, "slide", "slides/slide1.xml", slide))
+
+
+def test_piped_text_names_a_guessed_encoding(pawl, provider):
+    provider.add(say("Done."))
+    text = "Привет, это отчёт о продажах за прошлый месяц."
+    assert "read as cp1251, a guess" in pawl("run", "Sum up", input=text.encode("cp1251")).stderr
+    assert provider.requests[0]["messages"][-1]["content"].endswith(text)
 
 
 LOCK = f"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O({'o' * 32})/U({'u' * 32})>>/ID[(a)(a)]"

@@ -246,6 +246,13 @@ def test_the_tool_serves_an_agent_within_its_page(base, notes, provider):
     assert "No passage" in base.tool().invoke("zebra")
 
 
+def test_a_guessed_encoding_is_named(notes):
+    (notes / "a.txt").write_bytes("Привет, это отчёт о продажах за прошлый месяц.".encode("cp1251"))
+    output = CliRunner().invoke(command, ["add", "notes"]).output
+    assert "a.txt is not UTF-8. It was read as cp1251, a guess" in output
+    assert output.count("a guess") == 1
+
+
 def test_the_commands(notes):
     def run(*arguments, code=0):
         result = CliRunner().invoke(command, arguments, catch_exceptions=False)

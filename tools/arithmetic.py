@@ -106,7 +106,11 @@ def _ends(value: Number) -> list[Fraction]:
     # An end can be so near zero that it would not fit in memory as a fraction.
     if any(exponent < -100 * MAX_DIGITS for _, _, exponent, _ in value._mpi_):
         raise Undecided
-    return [Fraction(*map(int, libmp.to_rational(end))) for end in value._mpi_]
+    return [_fraction(end) for end in value._mpi_]
+
+
+def _fraction(binary: Any) -> Fraction:
+    return Fraction(*map(int, libmp.to_rational(binary)))
 
 
 def _certain(step_function: Callable[[Fraction], T], value: Number) -> T:
@@ -163,8 +167,8 @@ def _exact_power(base: Number, exponent: Number) -> Fraction | None:
 
 def _whole_root(number: int, degree: int) -> int:
     """The nearest whole number to the root."""
-    bits = number.bit_length() // degree + 20
-    return int(libmp.to_int(libmp.mpf_nthroot(libmp.from_int(number), degree, bits), "n"))
+    root = libmp.mpf_nthroot(libmp.from_int(number), degree, number.bit_length() // degree + 20)
+    return round(_fraction(root))
 
 
 def _power(base: Number, exponent: Number) -> Number:

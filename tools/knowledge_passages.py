@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
+from ..common.progress import report
 from ..common.text import NotText, well_formed
 from ..guards.masking import masked, secrets_in
 from .documents import DOCUMENT_MARKS
-from .text_files import open_text
+from .text_files import file_encoding, open_text
 from .web_pages import html_to_markdown
 
 # Raise this when files come to be read or split differently: the next update then reads them all again.
@@ -40,10 +41,13 @@ class Passage:
 
 def read_passages(path: Path, secrets: Iterable[str] = ()) -> list[Passage]:
     """Raises `NotText` or `OSError`."""
-    with open_text(path) as stream:
+    with open_text(path, encoding := file_encoding(path)) as stream:
         text = well_formed(stream.read(MAX_FILE_CHARS + 1))
     if len(text) > MAX_FILE_CHARS:
         raise NotText(f"over the limit of {MAX_FILE_CHARS:,} characters. Split it.")
+    if encoding.is_guess:
+        notice = f"{path} is not UTF-8. It was read as {encoding}: if that is wrong, save it as UTF-8 and add it again."
+        report("notice", text=well_formed(notice))
     with path.open("rb") as file:
         is_document = file.peek().startswith(DOCUMENT_MARKS)
     kind = path.suffix.lower()
