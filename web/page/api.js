@@ -1,4 +1,4 @@
-// The LangGraph HTTP API, as far as the page needs it, and Pawl's two optional additions.
+// The LangGraph HTTP API, as far as the page needs it, and Pawl's optional additions.
 
 import { askForToken, token } from "./token.js";
 import { words } from "./words.js";
@@ -35,14 +35,21 @@ async function refusal(response) {
   return Object.assign(new Error(typeof cause === "string" ? cause : JSON.stringify(cause)), { status: response.status });
 }
 
-const json = async (path, options) => (await send(path, options)).json();
+/** Keeps the digits of an integer that a JavaScript number would round, such as a 64-bit id in a call's arguments. */
+export function parseJson(text) {
+  const isRounded = (value) => Number.isInteger(value) && !Number.isSafeInteger(value);
+  return JSON.parse(text, (_, value, context) => (context && isRounded(value) ? JSON.rawJSON(context.source) : value));
+}
+
+const json = async (path, options) => parseJson(await (await send(path, options)).text());
 const at = (thread) => `/threads/${encodeURIComponent(thread)}`;
 
 /** Null where the server lacks the addition. */
-const optional = (path) => json(`/pawl${path}`).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+const optional = (path) => json(path).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 
-export const searchText = (text) => optional(`/threads?search=${encodeURIComponent(text)}`);
-export const trace = (thread) => optional(`${at(thread)}/trace`);
+export const searchText = (text) => optional(`/pawl/threads?search=${encodeURIComponent(text)}`);
+export const trace = (thread) => optional(`/pawl${at(thread)}/trace`);
+export const openCalls = (thread) => optional(`${at(thread)}/calls`);
 
 export const createThread = (title) => json("/threads", { body: { metadata: { title, graph_id: "agent" } } });
 export const state = (thread, signal) => json(`${at(thread)}/state`, { signal });
@@ -76,7 +83,7 @@ export async function* runEvents(thread, run, signal) {
     if (line.startsWith("event:")) name = line.slice(6).trim();
     if (line.startsWith("data:")) data.push(line.slice(5));
     if (line) continue;
-    if (data.join("").trim()) yield [name, JSON.parse(data.join("\n"))];
+    if (data.join("").trim()) yield [name, parseJson(data.join("\n"))];
     [name, data] = ["", []];
   }
 }

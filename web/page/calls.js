@@ -1,11 +1,10 @@
 // One tool call in the transcript: a line that opens to its arguments and result. A plan also lists its steps.
 
-import { kept, make, revealed } from "./dom.js";
+import { kept, make, revealed, setChildren } from "./dom.js";
 import { duration, words } from "./words.js";
 
 const GIST_CHARS = 160;
 const LIVE_OUTPUT_CHARS = 4000;
-const COMMAND_FAILED = /(exit code -?[1-9]\d*|timed out.*)\]$/;
 
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 
@@ -16,24 +15,30 @@ export function argumentList(args) {
 
 export class Call {
   #gist = make("span.gist");
+  #edited = make("span.edited", { hidden: true }, words.edited);
   #state = make("span.state");
   #arguments = make("div");
   #output = make("pre.output");
   #stepList = make("div.steps");
   #steps = new Map();
   #details;
+  #described;
 
   constructor(tool) {
     this.tool = tool;
-    const line = make("summary", make("code", revealed(tool)), this.#gist, this.#state);
+    const line = make("summary", make("code", revealed(tool)), this.#gist, this.#edited, this.#state);
     this.#details = make("details", line, this.#arguments, this.#output);
     this.node = make("div.call", this.#details, this.#stepList);
     this.setStatus("pending");
   }
 
   describe(args) {
+    // Drawing the same again would drop what the person has selected.
+    if (this.#described === JSON.stringify(args)) return this;
+    this.#described = JSON.stringify(args);
     const isPlan = this.tool === "plan" && Array.isArray(args.steps);
-    if (isPlan) for (const step of args.steps) this.step(step?.id, step?.tool).describe(Object(step?.args));
+    const steps = isPlan ? args.steps.map((step) => this.step(step?.id, step?.tool).describe(Object(step?.args))) : [];
+    setChildren(this.#stepList, steps.map((step) => step.node));
     const gist = isPlan ? "" : asText(Object.values(args)[0] ?? "");
     this.#gist.replaceChildren(...revealed(gist.slice(0, GIST_CHARS)));
     this.#arguments.replaceChildren(argumentList(args));
@@ -41,6 +46,8 @@ export class Call {
   }
 
   step(id, tool) {
+    // An edit of the plan may have given the step another tool.
+    if (tool && this.#steps.get(String(id))?.tool !== String(tool)) this.#steps.delete(String(id));
     return kept(this.#steps, String(id), () => {
       const step = new Call(String(tool));
       this.#stepList.append(step.node);
@@ -48,10 +55,16 @@ export class Call {
     });
   }
 
+  /** `status` is an outcome, or running or waiting. */
   setStatus(status, seconds) {
     if (status === this.status && seconds === undefined) return;
     this.status = this.node.dataset.status = status;
     this.#state.textContent = [words[status], seconds !== undefined && duration(seconds)].filter(Boolean).join(" · ");
+  }
+
+  start(args) {
+    this.describe(args).setStatus("running");
+    this.#output.textContent = "";
   }
 
   addOutput(text) {
@@ -60,37 +73,34 @@ export class Call {
     this.#output.scrollTop = this.#output.scrollHeight;
   }
 
-  /** `outcome` is success, error or uncertain. */
-  finish(outcome, result, seconds) {
-    const failure = result.startsWith("User rejected") ? "rejected" : "failed";
-    const success = this.tool === "run_command" && COMMAND_FAILED.test(result.slice(-100)) ? "failed" : "done";
-    this.setStatus({ success, error: failure }[outcome] ?? "uncertain", seconds);
-    if (this.#output.textContent === result) return;
+  /** Takes a `decision` event. */
+  decide({ decision, reason }) {
+    if (decision === "edit" || decision === "forbid") this.#edited.hidden = decision === "forbid";
+    if (decision === "forbid") this.update({ outcome: "failed", result: reason });
+    // Not to run a call again says nothing of what it did the first time.
+    if (decision === "reject" && this.#isUnstarted) this.setStatus("declined");
+  }
+
+  /** Takes the server's state of the call. `args` is there only if a person edited them. */
+  update({ outcome, args, result, steps = [] }, seconds) {
+    if (args) this.describe(args).#edited.hidden = false;
+    // The server lists a skipped step as pending until its plan ends.
+    if (outcome !== "pending" || this.status !== "skipped") this.setStatus(outcome, outcome === "unknown" ? undefined : seconds);
+    for (const step of steps) this.step(step.id, step.tool).update(step);
+    if (!result || this.#output.textContent === result) return;
     this.#output.textContent = result;
     // The person's own answer is part of the conversation.
-    if (this.tool === "ask_user" && outcome === "success") this.#details.open = true;
-    if (this.#steps.size) this.#finishSteps(result);
+    if (this.tool === "ask_user" && outcome === "done") this.#details.open = true;
   }
 
-  /** For a call that no run is working on. */
+  /** For a call that no run is working on. `status` is pending or waiting. */
   rest(status) {
-    if (!["pending", "running", "waiting"].includes(this.status)) return;
-    this.setStatus(this.status === "running" && status === "pending" ? "uncertain" : status);
-    for (const step of this.#steps.values()) if (step.status === "running") step.setStatus("uncertain");
+    if (this.status === "running") this.setStatus(this.#steps.size ? status : "unknown");
+    else if (this.#isUnstarted) this.setStatus(status);
+    for (const step of this.#steps.values()) step.rest("pending");
   }
 
-  /** A plan's result has an entry for each step, in order: `[id] tool: status: result`. */
-  #finishSteps(report) {
-    let rest = `\n${report}`;
-    for (const [id, step] of [...this.#steps].reverse()) {
-      const heading = `\n[${id}] ${step.tool}: `;
-      const at = rest.lastIndexOf(heading);
-      if (at < 0) continue;
-      const entry = rest.slice(at + heading.length);
-      const [, status, result] = entry.match(/^(done|failed|skipped|not run)?(?:: )?(.*)/s);
-      if (status === "skipped" || status === "not run") step.setStatus("skipped");
-      else step.finish({ done: "success", failed: "error" }[status], result);
-      rest = rest.slice(0, at);
-    }
+  get #isUnstarted() {
+    return ["pending", "waiting"].includes(this.status);
   }
 }

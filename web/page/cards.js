@@ -1,31 +1,50 @@
 // A pause, as one card for each request: an approval, a question, or a call whose outcome is unknown.
 
+import { parseJson } from "./api.js";
 import { argumentList, asText } from "./calls.js";
 import { keepDraft, make, revealed, submitOnEnter } from "./dom.js";
 import { translatedReason, words } from "./words.js";
 
+const APPROVE = { type: "approve" };
+const LATER = { type: "later" };
+
 /** `resume` is given the answer, keyed by interrupt id, and resolves to whether the server took it. */
 export function cardsFor(thread, { id, value }, resume) {
-  const requests = value?.action_requests ?? [];
-  const answer = (decisionAt) => resume({ [id]: { decisions: requests.map((_, at) => decisionAt(at)) } });
-  const cards = requests.map((request, at) => {
-    const decide = (decision) => answer((other) => (other === at ? decision : { type: "later" }));
-    return new Card(thread, request, value.review_configs[at].allowed_decisions, decide).node;
+  const cards = (value?.action_requests ?? []).map((request, at) => {
+    // A request that is put off comes back in another interrupt, under the same id. Older pauses have no ids.
+    const key = `pawl.card.${thread}.${request.id ?? `${id}.${at}`}`;
+    const decide = (decision) => answer(cards.map((_, other) => (other === at ? decision : LATER)));
+    return new Card(key, request, value.review_configs[at].allowed_decisions, decide);
   });
-  const arePlain = requests.length > 1 && requests.every((request) => !request.kind);
-  const approveAll = arePlain && button(words.approveAll, () => answer(() => ({ type: "approve" })));
-  return make("fieldset.pause", cards, approveAll);
+
+  async function answer(decisions) {
+    if (!(await resume({ [id]: { decisions } }))) return;
+    for (const [at, card] of cards.entries()) if (decisions[at] !== LATER) card.forgetDrafts();
+  }
+
+  function approveAll() {
+    if (cards.every((card) => card.reportValidity())) answer(cards.map((card) => card.decision()));
+  }
+
+  const arePlain = cards.length > 1 && value.action_requests.every((request) => !request.kind);
+  const all = arePlain && make("div.actions", button(words.approveAll, approveAll), make("span.hint", words.draftsCount));
+  return make("fieldset.pause", cards.map((card) => card.node), all);
 }
 
+/** Without `act`, it submits its form. */
 function button(label, act, style = "") {
-  // The second half of a double click could land on the next request.
-  return make(`button${style}`, { type: "button", onclick: (event) => event.detail < 2 && act() }, label);
+  // The second half of a double click could land on whatever the first half brought up.
+  const onclick = (event) => {
+    if (event.detail > 1) event.preventDefault();
+    else act?.();
+  };
+  return make(`button${style}`, { type: act ? "button" : "submit", onclick }, label);
 }
 
-function preview(text) {
-  if (!text.startsWith("--- ")) return make("pre.preview", { tabIndex: 0 }, revealed(text));
+function previewOf({ preview, is_diff }) {
+  if (!is_diff) return make("pre.preview", { tabIndex: 0 }, revealed(preview));
   const style = (line, at) => (at < 2 ? ".place" : ({ "+": ".added", "-": ".removed", "@": ".place" }[line[0]] ?? ""));
-  const lines = text.replace(/\n$/, "").split("\n");
+  const lines = preview.replace(/\n$/, "").split("\n");
   return make("pre.preview.diff", { tabIndex: 0 }, lines.map((line, at) => make(`span${style(line, at)}`, revealed(line))));
 }
 
@@ -36,57 +55,63 @@ class Card {
   #request;
   #allowed;
   #decide;
+  // Reads the decision from the form that is open, if one is.
+  #readForm = null;
 
-  constructor(thread, request, allowed, decide) {
-    // A request that is put off comes back in another interrupt, so its drafts go by what it asks.
-    this.#key = `pawl.card.${thread}.${request.name}.${JSON.stringify(request.args).slice(0, 500)}`;
-    [this.#request, this.#allowed, this.#decide] = [request, allowed, decide];
+  constructor(key, request, allowed, decide) {
+    [this.#key, this.#request, this.#allowed, this.#decide] = [key, request, allowed, decide];
     const kind = request.kind ?? "approval";
     const title = make("h2", words[kind], kind !== "question" && make("code", revealed(request.name)));
     this.node = make(`section.card.${kind}`, { ariaLabel: words[kind] }, title, this.#explanation(), this.#controls);
     this.#show(kind === "question" ? "respond" : sessionStorage.getItem(this.#key));
   }
 
+  /** What the person has entered on this card, or else approval. */
+  decision() {
+    return this.#readForm?.() ?? APPROVE;
+  }
+
+  reportValidity() {
+    return this.#controls.querySelector("form")?.reportValidity() ?? true;
+  }
+
+  forgetDrafts() {
+    sessionStorage.removeItem(this.#key);
+    for (const draft of this.#drafts.splice(0)) draft.forget();
+  }
+
   #explanation() {
-    const { kind, args, description = "" } = this.#request;
+    // An older pause has only a description, which holds the reason and the preview.
+    const { kind, args, preview, description = "", reason = description } = this.#request;
     if (kind === "question") return [make("p", revealed(description))];
-    const [, why, shown] = description.match(/^(.*?)(?:\n\n(.*))?$/s);
-    const details = shown
-      ? [preview(shown), make("details.aside", make("summary", words.arguments), argumentList(args))]
+    const details = preview
+      ? [previewOf(this.#request), make("details.aside", make("summary", words.arguments), argumentList(args))]
       : [argumentList(args)];
-    return [make("p", revealed(translatedReason(why))), ...details];
+    return [make("p", revealed(translatedReason(reason))), ...details];
   }
 
   #show(form) {
+    this.#readForm = null;
     const forms = { edit: this.#editForm, reject: this.#rejectForm, respond: this.#answerForm };
     this.#controls.replaceChildren((forms[form] ?? this.#choices).call(this));
   }
 
   #switchTo(form) {
     if (form) sessionStorage.setItem(this.#key, form);
-    else this.#forgetDrafts();
+    else this.forgetDrafts();
     this.#show(form);
     this.#controls.querySelector("textarea, button:last-child").focus();
     this.#controls.scrollIntoView({ block: "nearest" });
   }
 
-  #forgetDrafts() {
-    sessionStorage.removeItem(this.#key);
-    for (const draft of this.#drafts.splice(0)) draft.forget();
-  }
-
-  async #send(decision) {
-    if (await this.#decide(decision)) this.#forgetDrafts();
-  }
-
   #choices() {
     const isUncertain = this.#request.kind === "uncertain";
-    const approve = () => this.#send({ type: "approve" });
+    const approve = () => this.#decide(APPROVE);
     const choices = {
       approve: isUncertain ? button(words.runAgain, approve) : button(words.approve, approve, ".primary"),
       edit: button(words.edit, () => this.#switchTo("edit")),
       reject: isUncertain
-        ? button(words.leave, () => this.#send({ type: "reject" }))
+        ? button(words.leave, () => this.#decide({ type: "reject" }))
         : button(words.reject, () => this.#switchTo("reject")),
     };
     return make("div.actions", this.#allowed.map((type) => choices[type]));
@@ -99,11 +124,12 @@ class Card {
   }
 
   #form(fields, label, decision, other = button(words.cancel, () => this.#switchTo(null))) {
+    this.#readForm = decision;
     const onsubmit = (event) => {
       event.preventDefault();
-      this.#send(decision());
+      this.#decide(decision());
     };
-    return make("form", { onsubmit }, fields, make("div.actions", make("button.primary", label), other));
+    return make("form", { onsubmit }, fields, make("div.actions", button(label, null, ".primary"), other));
   }
 
   #messageField(label, required) {
@@ -114,7 +140,7 @@ class Card {
 
   #answerForm() {
     const field = this.#messageField(words.yourAnswer, true);
-    const decline = button(words.decline, () => this.#send({ type: "reject" }));
+    const decline = button(words.decline, () => this.#decide({ type: "reject" }));
     return this.#form(field, words.answer, () => ({ type: "respond", message: field.value }), decline);
   }
 
@@ -144,7 +170,7 @@ function reader(field, original) {
   }
   const check = () => {
     try {
-      JSON.parse(field.value);
+      parseJson(field.value);
       field.setCustomValidity("");
     } catch {
       field.setCustomValidity(words.notJson);
@@ -152,5 +178,5 @@ function reader(field, original) {
   };
   field.addEventListener("input", check);
   check();
-  return () => JSON.parse(field.value);
+  return () => parseJson(field.value);
 }

@@ -5,7 +5,7 @@ import { cardsFor } from "./cards.js";
 import { showPhase } from "./composer.js";
 import { byId, focusForTyping, kept, make, setChildren } from "./dom.js";
 import { clearProblem, showProblem } from "./problem.js";
-import { Transcript } from "./transcript.js";
+import { hasOpenCalls, Transcript } from "./transcript.js";
 import { words } from "./words.js";
 
 const TITLE_CHARS = 80;
@@ -46,11 +46,17 @@ export class Conversation {
     if (version === this.#version) return;
     const starts = this.#starts;
     const state = await api.state(this.id, this.#closed.signal);
+    const messages = state.values?.messages ?? [];
+    // A call at work in the terminal has no result yet, and would pass for one of unknown outcome.
+    const isElsewhere = row?.status === "running" && !isLive(run);
+    const calls = hasOpenCalls(messages) && !isElsewhere ? await api.openCalls(this.id) : null;
     // This tab has started a run meanwhile, so the answer is out of date.
     if (this.#run || starts !== this.#starts) return;
     this.#version = version;
-    this.#transcript.draw(state.values?.messages ?? []);
+    this.#transcript.draw(messages);
+    this.#transcript.updateCalls(calls ?? {});
     if (isLive(run)) this.#follow(run, { isOwn: false });
+    else if (isElsewhere) this.#showElsewhere();
     else this.#settle(state, run, row);
     this.#failure = null;
   }
@@ -135,16 +141,16 @@ export class Conversation {
     if (notice) byId("notices").append(make("p", notice));
   }
 
+  #showElsewhere() {
+    this.#showPauses([]);
+    this.#show("elsewhere");
+  }
+
   #settle(state, run, row) {
-    if (row?.status === "running") {
-      this.#showPauses([]);
-      return this.#show("elsewhere");
-    }
     const interrupts = state.interrupts?.length ? state.interrupts : state.tasks.flatMap((task) => task.interrupts ?? []);
     this.#showPauses(interrupts);
-    this.#transcript.rest(interrupts.length ? "waiting" : "pending");
+    this.#transcript.rest(interrupts.flatMap((pause) => pause.value?.action_requests ?? []));
     const last = state.values?.messages?.at(-1);
-    if (run && last?.tool_calls?.some((call) => call.name === "plan")) this.#recallPlan(run);
     if (interrupts.length) return this.#show("paused");
     const hasFailed = row ? row.status === "failed" : run?.status === "error";
     if (hasFailed) return this.#show("broken", run?.error_message ?? state.tasks.find((task) => task.error)?.error);
@@ -152,18 +158,6 @@ export class Conversation {
     if (this.#failure) showProblem(new Error(this.#failure));
     if (state.next.length || (last && last.type !== "ai")) this.#show("stopped");
     else this.#show(last?.response_metadata?.pawl_stopped ? "limit" : "idle");
-  }
-
-  /** How far an unfinished plan has come is not in the state, but the server may still have its events. */
-  async #recallPlan(run) {
-    try {
-      for await (const [name, data] of api.runEvents(this.id, run.run_id, this.#closed.signal)) {
-        if (name === "custom" && data.type === "plan" && !this.#run) this.#transcript.apply(data);
-      }
-      if (!this.#run) this.#transcript.rest(this.#pauses.size ? "waiting" : "pending");
-    } catch {
-      // Its steps then show as not run, until it goes on.
-    }
   }
 
   #showPauses(interrupts) {

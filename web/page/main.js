@@ -118,7 +118,10 @@ function stickToBottom() {
     isFollowing = isNearBottom || (isFollowing && scroller.scrollTop >= lastTop);
     lastTop = scroller.scrollTop;
   };
-  scroller.onclick = ({ target }) => (isFollowing &&= !target.closest("summary, .earlier"));
+  scroller.addEventListener("click", ({ target }) => {
+    if (target.closest("summary, .earlier")) isFollowing = false;
+  });
+  byId("composer").addEventListener("submit", () => (isFollowing = true));
   addEventListener("hashchange", () => (isFollowing = true));
   const observer = new ResizeObserver(() => isFollowing && scroller.scrollTo(0, scroller.scrollHeight));
   for (const node of [scroller, byId("column")]) observer.observe(node);

@@ -6,8 +6,15 @@ import { GrowingMarkdown, markdown } from "./markdown.js";
 import { words } from "./words.js";
 
 const MESSAGES_AT_A_TIME = 60;
+// A plan has the first of these that one of its steps has.
+const PLAN_STATUSES = ["running", "waiting", "unknown", "failed", "declined"];
 
 export const isFromUser = (message) => message.type === "human" && !message.response_metadata?.pawl_note;
+
+export function hasOpenCalls(messages) {
+  const reply = messages.findLastIndex((message) => message.type === "ai");
+  return messages[reply]?.tool_calls?.length > messages.slice(reply + 1).filter(({ type }) => type === "tool").length;
+}
 
 export function textOf({ content }) {
   return typeof content === "string" ? content : content.map((block) => block.text ?? (block.type ? "" : block)).join("");
@@ -16,6 +23,11 @@ export function textOf({ content }) {
 const reasoningOf = (message) => message.additional_kwargs?.reasoning_content ?? "";
 const folded = (title, body) => make("details.aside", make("summary", title), body);
 const fromUser = (text) => make("div.user", { dir: "auto" }, text);
+
+function callStateOf(message) {
+  const outcome = message.status === "error" ? "failed" : "done";
+  return { outcome, result: textOf(message), ...message.response_metadata?.pawl_call };
+}
 
 function drawn(message) {
   const [text, reasoning] = [textOf(message), reasoningOf(message)];
@@ -32,22 +44,30 @@ export class Transcript {
   #calls = new Map();
   #storedReplies = new Set();
   #reply = null;
-  #running = [];
 
   /** Replaces whatever was live. Only the latest messages get nodes, so that a long thread opens at once. */
   draw(messages) {
     this.#messages = messages;
     this.#first = this.#pageBefore(messages.length, this.#first ?? Infinity);
     this.#reply = null;
-    this.#running = [];
     const task = messages.slice(messages.findLastIndex(isFromUser) + 1).filter((message) => message.type === "ai");
     this.#storedReplies = new Set(task.map((message) => reasoningOf(message) + textOf(message)));
     setChildren(this.node, [this.#first > 0 && this.#earlier, ...this.#nodesOf(messages.slice(this.#first))]);
   }
 
-  /** Gives `status` to the calls that have no result. */
-  rest(status) {
-    for (const call of this.#calls.values()) call.rest(status);
+  /** Takes the server's states of the calls that have no result message, by id. */
+  updateCalls(states) {
+    for (const [id, state] of Object.entries(states)) this.#calls.get(id)?.update(state);
+  }
+
+  /** For when no run is at work. `requests` are those that wait for a person. */
+  rest(requests) {
+    for (const call of this.#calls.values()) call.rest(requests.length ? "waiting" : "pending");
+    for (const { call_id, name, args, kind } of requests.filter((request) => request.call_id)) {
+      const call = this.#liveCall(call_id, name).describe(args);
+      if (kind !== "uncertain") call.setStatus("waiting");
+      else if (call.status !== "done" && call.status !== "failed") call.setStatus("unknown");
+    }
   }
 
   addFromUser(text) {
@@ -66,15 +86,14 @@ export class Transcript {
         return this.#addToReply(event);
       case "model_end":
         return this.#endReply({ keep: true });
+      case "decision":
+        return this.#find(event.call_id)?.decide(event);
       case "tool_start":
-        this.#running.push(this.#liveCall(event.id, event.tool).describe(event.args));
-        return this.#running.at(-1).setStatus("running");
+        return this.#liveCall(event.id, event.tool).start(event.args);
       case "tool_output":
-        return this.#running.at(-1)?.addOutput(event.text);
+        return this.#find(event.id)?.addOutput(event.text);
       case "tool_end":
-        this.#liveCall(event.id, event.tool).finish(event.status, event.result, event.seconds);
-        this.#running = this.#running.filter((call) => call.status === "running");
-        return;
+        return this.#liveCall(event.id, event.tool).update({ outcome: event.outcome, result: event.result }, event.seconds);
       case "plan":
         return this.#updatePlan(event);
     }
@@ -97,7 +116,7 @@ export class Transcript {
   #nodesOf(messages) {
     return messages.flatMap((message) => {
       if (message.type === "tool") {
-        this.#calls.get(message.tool_call_id)?.finish(message.status ?? "success", textOf(message));
+        this.#calls.get(message.tool_call_id)?.update(callStateOf(message));
         return [];
       }
       const calls = [...(message.tool_calls ?? []), ...(message.invalid_tool_calls ?? [])];
@@ -112,13 +131,17 @@ export class Transcript {
     return kept(this.#calls, id, () => new Call(tool ?? "?"));
   }
 
-  #liveCall(id, tool) {
+  #find(id = "", tool) {
     // A step's id is its plan's, a dot, and its own.
     for (let dot = id.indexOf("."); dot > 0; dot = id.indexOf(".", dot + 1)) {
       const plan = this.#calls.get(id.slice(0, dot));
       if (plan?.tool === "plan") return plan.step(id.slice(dot + 1), tool);
     }
-    const call = this.#call(id, tool);
+    return this.#calls.get(id);
+  }
+
+  #liveCall(id, tool) {
+    const call = this.#find(id, tool) ?? this.#call(id, tool);
     if (!call.node.parentNode) this.node.append(call.node);
     return call;
   }
@@ -126,7 +149,7 @@ export class Transcript {
   #updatePlan({ id, steps }) {
     const plan = this.#liveCall(id, "plan");
     for (const step of steps) plan.step(step.id, step.tool).setStatus(step.status);
-    const status = ["running", "waiting", "failed"].find((each) => steps.some((step) => step.status === each));
+    const status = PLAN_STATUSES.find((each) => steps.some((step) => step.status === each));
     plan.setStatus(status ?? "done");
   }
 
