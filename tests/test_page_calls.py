@@ -5,7 +5,7 @@ import re
 import bank
 import pytest
 from browsing import address_of, ends_with, press, send, type_in, write
-from command import results_sent
+from command import results_sent, wait_until
 from playwright.sync_api import expect
 from scripted import call, calls, say
 from warm import pawl_json, start
@@ -140,3 +140,19 @@ def test_a_paused_plan_shows_what_its_steps_did_without_the_runs_events(site, vi
             press(page, "Approve")
             ends_with(page, "Planned.")
             page.reload()
+
+
+def test_a_call_at_work_in_the_terminal_is_not_called_unknown(site, visit):
+    site.provider.add(call("pay", amount=73, trouble="wait"), say("Paid there."))
+    running = start("run", "Pay slowly", "--tools", bank.__file__, "--yes", **site.where)
+    try:
+        wait_until(lambda: (log := site.folder / "bank.log").exists() and "\n73 " in f"\n{log.read_text()}")
+        page = visit()
+        page.get_by_role("link", name="Pay slowly").click()
+        expect(page.get_by_role("status")).to_contain_text("somewhere else")
+        expect(page.locator(".call .state")).to_have_text("No result yet")
+    finally:
+        (site.folder / "go").touch()
+        running.wait()
+    ends_with(page, "Paid there.")
+    expect(page.locator(".call .state")).to_have_text("Done")
