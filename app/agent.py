@@ -125,7 +125,7 @@ class Agent:
 
     def undo(self, thread: str) -> Undone:
         """Put back the files that the thread's last task changed with its file tools."""
-        return undo_last_task(self.saver, self.threads.get(thread))
+        return undo_last_task(self.saver, self.threads.get(thread), self.workspace)
 
     def move(self, thread: str, folder: str | os.PathLike[str]) -> None:
         """Give a thread another workspace, such as a fresh clone of its project."""

@@ -1,6 +1,7 @@
 """Puts the product's graph together from its settings: model, tools, policy and prompt."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from ..checkpoints.database import Database
 from ..checkpoints.saver import SqliteCheckpointer
 from ..graph.compile import compile_graph
 from ..graph.guarded import GuardedGraph
-from ..guards.policy import Policy
+from ..guards.policy import Policy, hidden_from
 from ..guards.rules import check_names
 from ..models.chat import ChatModel
 from ..models.endpoint import Endpoint
@@ -74,11 +75,7 @@ def assemble(
     window = settings.context_tokens or window_of(model)
     protected = protected_folders(settings.home)
     privacy = Privacy.of(settings)
-    # The user's tool replaces a built-in one of the same name.
-    toolbox = Toolbox([*_builtin_tools(settings, window, protected, privacy, database, knowledge), *own])
     rules = {"allow": settings.allow, "ask": settings.ask, "forbid": settings.forbid}
-    # A rule that allows nothing does no harm; one that should hold a call back does.
-    check_names([*settings.ask, *settings.forbid], toolbox.by_name)
     guarded = (*protected, *map(Path, settings.tools))
     policy = Policy(
         settings.workspace,
@@ -88,6 +85,10 @@ def assemble(
         own_code=own_code_in(settings.workspace),
         **rules,
     )
+    # The user's tool replaces a built-in one of the same name.
+    toolbox = Toolbox([*_builtin_tools(settings, window, policy, protected, privacy, database, knowledge), *own])
+    # A rule that allows nothing does no harm; one that should hold a call back does.
+    check_names([*settings.ask, *settings.forbid], toolbox.by_name)
     usual_prompt = SHORT_PROMPT if getattr(model, "small", False) else SYSTEM_PROMPT
     prompt = usual_prompt if settings.system is None else settings.system
     return Setup(
@@ -116,6 +117,7 @@ def modelless_graph(saver: SqliteCheckpointer | None = None) -> GuardedGraph:
 def _builtin_tools(
     settings: Settings,
     window: int,
+    policy: Policy,
     protected: Sequence[Path],
     privacy: Privacy,
     database: Database,
@@ -128,7 +130,12 @@ def _builtin_tools(
         calculate,
         weather_tool(**{name: url for name, url in addresses.items() if url}, api_key=settings.weather_api_key),
         *file_tools(
-            settings.workspace, page_chars=page_chars, protected=protected, database=database, find_private=privacy.find
+            settings.workspace,
+            page_chars=page_chars,
+            protected=protected,
+            database=database,
+            find_private=privacy.find,
+            hidden=partial(hidden_from, policy),
         ),
         *shell_tools(settings.workspace, settings.home, protected=protected, writable=[*map(Path, settings.writable)]),
         *web_tools(

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -18,6 +18,7 @@ from ..guards.action import Action
 from ..guards.injection import Source, intent_holds, intent_prompt, is_quoted
 from ..guards.masking import holds_mask, masked, secrets_in
 from ..guards.policy import Facts, Policy, decide, suggest_rule
+from ..guards.secret_values import known_secret
 from ..nodes.effects import digest
 from ..nodes.setup import Ask, Permit, Refuse, Step
 from ..nodes.side_calls import side_call
@@ -134,7 +135,7 @@ class PolicyGate:
             found = secrets_in(text, kept if added else self.privacy.known)
             if added:
                 found = [each for each in found if text[each.start : each.end] in kept]
-            kept |= {text[start:end] for start, end, _ in found}
+            kept |= {known_secret(text[start:end]) for start, end, _ in found}
             shown.append(masked(text, found))
         return "".join(shown)
 
@@ -147,7 +148,8 @@ def _report_allowed(call: ToolCall, rule: str) -> None:
 def _action_of(tool: BaseTool, arguments: dict[str, Any]) -> Action:
     if isinstance(tool, Builtin) and tool.assess:
         # As the tool will get them: "false" must not be judged as text and then run as a flag.
-        return tool.assess(**dict(tool.tool_call_schema.model_validate(arguments)))
+        action = tool.assess(**dict(tool.tool_call_schema.model_validate(arguments)))
+        return replace(action, named=arguments.get("path", "")) if action.kind in ("read", "write") else action
     return Action("mcp" if trait(tool, "mcp") else "own")
 
 

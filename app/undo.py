@@ -20,6 +20,7 @@ from ..tools.changes import current_fingerprint
 from ..tools.journal import Entry, Journal
 from ..tools.saving import changing_files, save
 from .side_effects import UNDO_NOTE, SideEffect, latest_side_effects
+from .workspaces import located
 
 _NAMED_FILES = 50
 
@@ -42,10 +43,14 @@ class _File:
     number: int
     changes: list[Entry]
 
+    def fingerprint(self) -> str | None:
+        return current_fingerprint(self.path, Path(os.fsdecode(self.changes[0].path)))
 
-def undo_last_task(saver: SqliteCheckpointer, thread: Thread) -> Undone:
+
+def undo_last_task(saver: SqliteCheckpointer, thread: Thread, current: Path | None = None) -> Undone:
     """Undo the latest task that changed anything. It never goes further back, so it is safe to run again."""
     with hold_thread(saver.database.place, thread.id), changing_files(saver.database):
+        located(saver.threads, thread, current or Path.cwd().resolve())
         journal = Journal(saver.database, thread.id)
         files = _last_changed(journal.entries())
         files_task = files[0].changes[0].task if files else None
@@ -53,10 +58,8 @@ def undo_last_task(saver: SqliteCheckpointer, thread: Thread) -> Undone:
         undone = Undone(thread.id, not_covered=not_covered)
         if not files or task != files_task:
             return undone
-        if thread.workspace and not os.path.isdir(thread.workspace):
-            raise UsageError(f"Nothing was undone: the workspace {thread.workspace} is gone. Bring the folder back.")
         # The rest were put back by an undo that was cut short, or their change was never made.
-        to_restore = [file for file in files if current_fingerprint(file.path) != file.changes[0].before]
+        to_restore = [file for file in files if file.fingerprint() != file.changes[0].before]
         _refuse_unless_safe(to_restore)
         for file in to_restore:
             _restore(file, journal.original(file.number), saver.database)
@@ -77,7 +80,8 @@ def _last_changed(entries: dict[int, Entry]) -> list[_File]:
     last = max(entries, default=0)
     for number, entry in entries.items():
         if entry.task == entries[last].task:
-            files.setdefault(entry.path, _File(Path(os.fsdecode(entry.path)), number, [])).changes.append(entry)
+            path = entry.moved_to or entry.path
+            files.setdefault(path, _File(Path(os.fsdecode(path)), number, [])).changes.append(entry)
     return sorted(files.values(), key=lambda file: file.path)
 
 
@@ -89,7 +93,7 @@ def _is_ours(file: _File) -> bool:
         if change.before not in possible:
             return False
         possible = {change.before, change.after}
-    return current_fingerprint(file.path) in possible
+    return file.fingerprint() in possible
 
 
 def _refuse_unless_safe(files: list[_File]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from ..checkpoints.threads import Thread, Threads
 from ..common.errors import UsageError
 from ..common.progress import report
+from ..tools.journal import Journal
 
 _FS_IOC_GETVERSION = 0x80087601
 
@@ -85,5 +86,8 @@ def _move(threads: Threads, thread: Thread, folder: Path) -> Thread:
         is_inside = isinstance(value, str) and thread.workspace and Path(value).is_relative_to(thread.workspace)
         return str(folder / Path(value).relative_to(thread.workspace or "")) if is_inside else value
 
-    threads.set_workspace(thread.id, str(folder), folder_id(folder), moved(thread.options))
+    with threads.database.transaction():
+        threads.set_workspace(thread.id, str(folder), folder_id(folder), moved(thread.options))
+        if thread.workspace and thread.workspace != str(folder):
+            Journal(threads.database, thread.id).relocate(Path(thread.workspace), folder)
     return threads.get(thread.id)

@@ -1,6 +1,6 @@
 """What a call would do, in the terms that the policy and the person who approves it need."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Kind = Literal["harmless", "question", "read", "write", "command", "unconfined", "fetch", "remember", "own", "mcp"]
@@ -18,3 +18,5 @@ class Action:
     # It would change a file that exists; and it would replace all of that file.
     overwrites: bool = False
     replaces: bool = False
+    # The path as the call gave it, before links were resolved. A ban holds for both.
+    named: str = field(default="", compare=False)

@@ -1,5 +1,6 @@
 """One policy for every call: allow, ask or forbid. The strictest wins."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -7,7 +8,7 @@ from typing import Literal
 from ..common.errors import UsageError
 from .action import Action
 from .hosts import host_covers, site_of
-from .places import absolute, concerns, glob_covers
+from .places import absolute, concerns, glob_covers, glob_touches
 from .rules import Rule, parse_rule, rules_covering
 from .shell import WILD, Words, plain_line, spelt
 
@@ -95,8 +96,19 @@ def decide(policy: Policy, tool: str, action: Action, *, facts: Facts = _NO_FACT
             return _ask_unless(broad, "It is a tool of an MCP server.")
 
 
+def hidden_from(policy: Policy, tool: str, root: Path) -> Callable[[Path], bool]:
+    """What a listing or search must leave out. A rule that touches `root` itself was put to the call as a whole."""
+    rules = [parse_rule(text) for text in (*policy.forbid, *policy.ask)]
+    bans = [glob_touches(rule.pattern, policy.workspace) for rule in rules if rule.pattern and rule.holds_back(tool)]
+    bans = [touches for touches in bans if not touches(root)]
+    return lambda path: any(touches(path) for touches in bans)
+
+
 def _first_touching(rules: tuple[str, ...], policy: Policy, tool: str, action: Action) -> str | None:
-    return next((text for text in rules if parse_rule(text).touches(tool, action, policy.workspace)), None)
+    actions = [action, *([replace(action, target=action.named)] if action.named else [])]
+    return next(
+        (text for text in rules for each in actions if parse_rule(text).touches(tool, each, policy.workspace)), None
+    )
 
 
 def _ask_unless(rules: list[str], reason: str, *, needs_seal: bool = False) -> Verdict:

@@ -16,7 +16,9 @@ NOWHERE = "http://127.0.0.1:9"
 def own_environment(monkeypatch, tmp_path_factory):
     """No test sees the keys, settings or threads of whoever runs it."""
     for name in os.environ:
-        if name.startswith(("PAWL_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")) or name.endswith("_API_KEY"):
+        if name.startswith(("PAWL_", "OPENAI_", "LANGSMITH_", "LANGCHAIN_", "OTEL_")) or name.endswith(
+            ("_API_KEY", "_API_BASE", "_API_URL", "_BASE_URL")
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PAWL_HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))

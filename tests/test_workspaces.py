@@ -31,6 +31,16 @@ def test_a_thread_follows_its_renamed_folder(project, workspace):
     assert ([*project.iterdir()], (renamed / "a.txt").exists()) == ([], True)
 
 
+def test_undo_follows_too(project, workspace):
+    pawl_json("run", "-c", "--yes", "write", cwd=project)
+    renamed = project.rename(workspace / "renamed")
+    project.mkdir()
+    (project / "a.txt").write_text("hi")
+    assert "another folder" in pawl_json("undo", "t", code=2)["error"]
+    pawl_json("undo", "t", cwd=renamed)
+    assert ((project / "a.txt").exists(), (renamed / "a.txt").exists()) == (True, False)
+
+
 def test_a_waiting_call_is_not_run_in_a_new_folder_at_the_old_path(provider, workspace):
     (project := workspace / "project").mkdir()
     (project / "tools.py").write_text("def greet() -> str:\n    'Greet.'\n    return 'hi'\n")

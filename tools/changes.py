@@ -75,15 +75,15 @@ def fingerprint(target: Path, data: bytes | None = None) -> str:
     return hashlib.sha256(os.fsencode(target) + (b"" if data is None else b"\0" + data)).hexdigest()
 
 
-def current_fingerprint(path: Path) -> str | None:
+def current_fingerprint(path: Path, known_as: Path | None = None) -> str | None:
     """Of what is there now. None for anything that the file tools cannot have left, and cannot change."""
     if os.path.realpath(path) != str(path):
         return None
     if not os.path.lexists(path):
-        return fingerprint(path)
+        return fingerprint(known_as or path)
     with suppress(OSError):
         if path.is_file() and path.stat().st_size <= MAX_CHANGED_BYTES:
-            return fingerprint(path, path.read_bytes())
+            return fingerprint(known_as or path, path.read_bytes())
     return None
 
 

@@ -17,7 +17,7 @@ from .journal import END, Journal
 from .paths import explaining_errors, locate, regular_file
 from .revisions import appended, edited, rewritten
 from .saving import recover_writes
-from .search import Finder
+from .search import Finder, Hidden
 from .text_files import encoding_note, file_encoding, open_text
 from .traits import Builtin, NothingDone, Output, current_call, read_only, running_call
 
@@ -40,10 +40,11 @@ def file_tools(
     protected: Sequence[Path] = (),
     database: Database | None = None,
     find_private: Find = lambda text: [],
+    hidden: Hidden | None = None,
 ) -> list[Builtin]:
     """Nothing under `protected` is listed or searched. Changes are journalled in `database`, or else in memory."""
     workspace = workspace.resolve()
-    finder = Finder(workspace, page_chars, protected, find_private)
+    finder = Finder(workspace, page_chars, protected, find_private, hidden)
     journal_place = database or Database(MEMORY)
     recover_writes(journal_place)
 

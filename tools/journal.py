@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import ormsgpack
@@ -32,6 +32,8 @@ class Entry:
     # None if there was no file.
     mode: int | None
     new_folders: list[bytes]
+    # Where the file is now, if its workspace has moved since. The fingerprints still go by `path`.
+    moved_to: bytes | None = None
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,18 @@ class Journal:
                 else:
                     ranges.append([first, last])
             self._put(_seen_key(path), Seen(fingerprint, ranges))
+
+    def relocate(self, old: Path, new: Path) -> None:
+        """The workspace has moved."""
+
+        def moved(path: bytes) -> bytes:
+            place = Path(os.fsdecode(path))
+            return os.fsencode(new / place.relative_to(old)) if place.is_relative_to(old) else path
+
+        for number, entry in self.entries().items():
+            folders = [*map(moved, entry.new_folders)]
+            entry = replace(entry, moved_to=moved(entry.moved_to or entry.path), new_folders=folders)
+            self._put(_key(_CHANGE, number), entry)
 
     def clear(self) -> None:
         self._remove(_ALL)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -17,7 +17,7 @@ from .line_ends import with_lf
 from .paths import regular_file
 from .text_files import file_encoding, open_text
 from .traits import NothingDone, Output
-from .walk import walk, walk_files
+from .walk import Skip, walk, walk_files
 from .walk_patterns import LineRegex, line_end, search_glob
 
 MAX_PATTERN_CHARS = 1000
@@ -31,9 +31,20 @@ _MORE = "[More follows: call {} with offset={}, or a narrower path]"
 _TOO_SLOW = "[The pattern backtracks too much here, so the rest of this file was skipped. Simplify it.]"
 _OUT_OF_TIME = f"[Stopped after {SEARCH_SECONDS} seconds, unfinished. Narrow the path or glob.]"
 
+# Takes a tool's name and the folder that it starts at, and gives what the user's rules keep from it there.
+Hidden = Callable[[str, Path], Skip]
+
 
 class Finder:
-    def __init__(self, workspace: Path, page_chars: int, protected: Sequence[Path], find_private: Find) -> None:
+    def __init__(
+        self,
+        workspace: Path,
+        page_chars: int,
+        protected: Sequence[Path],
+        find_private: Find,
+        hidden: Hidden | None = None,
+    ) -> None:
+        self._hidden = hidden
         self._workspace, self._page_chars, self._find_private = workspace, page_chars, find_private
         self._protected = tuple(_folded(Path(os.path.realpath(path))) for path in protected)
 
@@ -42,7 +53,9 @@ class Finder:
             raise NothingDone(f"{root} is a file. Use read_file, or give a folder.")
         names = (
             self._name(path) + ("/" if entry.is_dir(follow_symlinks=False) else "")
-            for path, entry in walk(root, workspace=self._workspace, skip=self._is_protected)
+            for path, entry in walk(
+                root, workspace=self._workspace, skip=self._skip("list_files", root, self._is_protected)
+            )
         )
         return self._page("list_files", names, offset).output("[No files, apart from any ignored ones.]")
 
@@ -55,11 +68,16 @@ class Finder:
 
     def namesakes(self, name: str) -> list[str]:
         """A few files of that name, in any letter case, near the top of the workspace."""
-        near = islice(walk(self._workspace, workspace=self._workspace, skip=self._is_protected), _ENTRIES_FOR_A_HINT)
+        skip = self._skip("list_files", self._workspace, self._is_protected)
+        near = islice(walk(self._workspace, workspace=self._workspace, skip=skip), _ENTRIES_FOR_A_HINT)
         return [self._name(path) for path, entry in near if entry.name.casefold() == name.casefold()][:3]
 
     def is_private(self, path: Path) -> bool:
         return self._is_protected(path) or is_secret_file(path)
+
+    def _skip(self, tool: str, root: Path, always: Skip) -> Skip:
+        is_hidden = self._hidden and self._hidden(tool, root)
+        return (lambda path: always(path) or is_hidden(path)) if is_hidden else always
 
     def _is_protected(self, path: Path) -> bool:
         return _folded(path).startswith(self._protected)
@@ -70,7 +88,7 @@ class Finder:
         except BadPattern as error:
             raise NothingDone("Cannot read that glob. Write it like *.py or src/**/*.{ts,tsx}.") from error
         deadline = time.monotonic() + SEARCH_SECONDS
-        for path in walk_files(root, workspace=self._workspace, skip=self.is_private):
+        for path in walk_files(root, workspace=self._workspace, skip=self._skip("search_files", root, self.is_private)):
             if time.monotonic() > deadline:
                 raise _OutOfTime
             name = self._name(path)
