@@ -128,7 +128,7 @@ def test_a_change_waits_for_a_person(play, case):
 
 @pytest.mark.parametrize("case", CHANGES)
 def test_yes_covers_each_of_those_changes(play, case):
-    assert play(CHANGES[case], yes=True, harmless=False).status == "done"
+    assert play(read("a.txt"), CHANGES[case], yes=True, harmless=False).status == "done"
 
 
 @pytest.mark.parametrize("case", CHANGES)
