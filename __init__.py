@@ -1,10 +1,11 @@
 """Pawl: a tool-calling agent that asks before it acts and never repeats a side effect on its own."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .app.agent import Agent as Agent
+    from .agent.agent import Agent as Agent
     from .checkpoints.saver import SqliteCheckpointer as SqliteCheckpointer
     from .checkpoints.store import SqliteStore as SqliteStore
     from .common.errors import PawlError as PawlError
@@ -12,20 +13,23 @@ if TYPE_CHECKING:
     from .common.errors import StorageError as StorageError
     from .common.errors import ThreadBusy as ThreadBusy
     from .graph.create import create_agent as create_agent
-    from .models.chat import ChatModel as ChatModel
-    from .models.local import local_model as local_model
-    from .tools.knowledge import KnowledgeBase as KnowledgeBase
+    from .models.chat.model import ChatModel as ChatModel
+    from .models.local.model import local_model as local_model
+    from .tools.knowledge.base import KnowledgeBase as KnowledgeBase
     from .tools.plan import plan as plan
     from .tools.results import result_reader as result_reader
     from .tools.traits import call_key as call_key
     from .tools.traits import read_only as read_only
     from .tools.traits import safe_to_repeat as safe_to_repeat
 
+# The package's own folder.
+ROOT = Path(__file__).parent
+
 # Importing LangGraph takes seconds, and commands that only read must not pay for it.
 _HOMES = {
-    "Agent": ".app.agent",
-    "ChatModel": ".models.chat",
-    "KnowledgeBase": ".tools.knowledge",
+    "Agent": ".agent.agent",
+    "ChatModel": ".models.chat.model",
+    "KnowledgeBase": ".tools.knowledge.base",
     "PawlError": ".common.errors",
     "RefusedAnswer": ".common.errors",
     "SqliteCheckpointer": ".checkpoints.saver",
@@ -34,7 +38,7 @@ _HOMES = {
     "ThreadBusy": ".common.errors",
     "call_key": ".tools.traits",
     "create_agent": ".graph.create",
-    "local_model": ".models.local",
+    "local_model": ".models.local.model",
     "plan": ".tools.plan",
     "read_only": ".tools.traits",
     "result_reader": ".tools.results",

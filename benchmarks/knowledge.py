@@ -20,10 +20,10 @@ from typing import Any
 
 from pawl.models.embeddings import name_of
 from pawl.models.embeddings_local import LocalEmbeddings
-from pawl.tools.knowledge import KnowledgeBase
-from pawl.tools.knowledge_index import store
-from pawl.tools.knowledge_passages import Passage
-from pawl.tools.knowledge_words import indexed
+from pawl.tools.knowledge.base import KnowledgeBase
+from pawl.tools.knowledge.index import store
+from pawl.tools.knowledge.passages import Passage
+from pawl.tools.knowledge.words import indexed
 
 # The even ones may be used for tuning; the odd ones are held out.
 QUESTIONS = json.loads(Path(__file__).with_name("knowledge_questions.json").read_bytes())

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from pawl.guards.masking import mask_secrets, secrets_in
+from pawl.policy.redaction.masking import mask_secrets, secrets_in
 
 SEEDS = 20
 ALPHANUMERIC = string.ascii_letters + string.digits

@@ -24,7 +24,7 @@ from small_models_tasks import FILES, HIGHS, Task, half
 import pawl
 from pawl.nodes.state import as_messages
 from pawl.tools.calculate import calculate
-from pawl.tools.files import file_tools
+from pawl.tools.files.tools import file_tools
 from pawl.tools.traits import NothingDone
 from pawl.tools.weather import weather_tool
 

@@ -96,7 +96,7 @@ class Trials:
         return {"reopen": seen.first_at - started}
 
     def build_home(self) -> Figures:
-        from pawl.app.home import stored_threads
+        from pawl.agent.settings.home import stored_threads
 
         with opened("agent", self.url, self.kept, "sync") as turn:
             self._run(turn, "shown", self.sizes.long)

@@ -11,9 +11,9 @@ from pathlib import Path
 from langchain_core.messages import AIMessage
 
 from pawl import SqliteCheckpointer
-from pawl.app.traces import Recorder
 from pawl.checkpoints.threads import Threads
-from pawl.guards.masking import mask_secrets
+from pawl.policy.redaction.masking import mask_secrets
+from pawl.tracing.recorder import Recorder
 
 ROUNDS, THREADS = 2000, 10_000
 

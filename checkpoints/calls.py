@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
-from .marks import CALL, OUTCOME, OWN_ID
+from .records import CALL, OUTCOME, OWN_ID
 from .transcript import text_of
 
 Outcome = Literal["pending", "done", "failed", "declined", "unknown", "skipped"]

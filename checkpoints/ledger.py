@@ -12,9 +12,9 @@ from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
 
-from ..common.modes import Mode
-from .marks import OUTCOME
+from ..common.sync_async import Mode
 from .packing import compressed, expanded
+from .records import OUTCOME
 from .saver import SqliteCheckpointer
 
 # A server hides the saver behind a wrapper of its own; this `configurable` key names the real one.

@@ -13,7 +13,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.constants import START
 
 from ..common.errors import UsageError
-from ..common.modes import ASYNC
+from ..common.sync_async import ASYNC
 from .database import Database
 from .replay import replay_of
 from .serializer import DataOnly

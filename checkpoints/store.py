@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from langgraph.store import sqlite as stock
 from langgraph.store.base import Op, Result
 
-from ..common.modes import ASYNC
+from ..common.sync_async import ASYNC
 from .database import WAIT_FOR_WRITERS_SECONDS, Database
 from .facts import STORE_MIGRATIONS
 from .locks import exclusively

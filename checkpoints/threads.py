@@ -15,8 +15,8 @@ from uuid import uuid4
 from ..common.errors import RefusedAnswer, StorageError, UsageError
 from ..common.text import well_formed
 from .database import Database
-from .marks import NOTE
 from .packing import expanded, unpack
+from .records import NOTE
 from .replay import replay_of
 from .transcript import REMOVE_ALL, merge, text_of
 

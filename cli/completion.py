@@ -7,7 +7,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from ..common.errors import PawlError
-from .text import call_line, one_line
+from .terminal.text import call_line, one_line
 
 if TYPE_CHECKING:
     from ..checkpoints.threads import Threads
@@ -30,7 +30,7 @@ class _Stored(click.types.StringParamType):
         self._choices = choices
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
-        from ..app.home import data_folder, stored_threads
+        from ..agent.settings.home import data_folder, stored_threads
 
         try:
             choices = list(self._choices(stored_threads(data_folder())))

@@ -13,12 +13,12 @@ from typing import Any, NoReturn
 
 import click
 
-from ..app.result import Result, Status
+from ..agent.result import Result, Status
 from ..common.errors import PawlError, UsageError
 from .completion import with_completion
 from .options import EXIT_CODES, chosen_thread, continue_option, given, run_options, thread_option
-from .progress import print_result, say, silence
-from .text import visible
+from .terminal.progress import print_result, say, silence
+from .terminal.text import visible
 
 # Each command is the function of its name in this module, which is imported only when it is needed.
 _MODULES = {
@@ -31,7 +31,7 @@ _MODULES = {
 
 class _Commands(UserDict[str, Any]):
     def __getitem__(self, name: str) -> click.Command:
-        return with_completion(getattr(import_module(f".{self.data[name]}", __package__), name))
+        return with_completion(getattr(import_module(f".commands.{self.data[name]}", __package__), name))
 
 
 @with_completion
@@ -49,7 +49,7 @@ def pawl(context: click.Context, **options: Any) -> int | None:
         # Options may stand before the command too.
         context.default_map = {command: given(options)}
         return None
-    from .chat import chat
+    from .chat.loop import chat
 
     return chat(chosen_thread(options.pop("thread"), options.pop("latest")), options)
 

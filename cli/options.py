@@ -10,7 +10,7 @@ import click
 from ..common.errors import UsageError
 
 if TYPE_CHECKING:
-    from ..app.agent import Agent
+    from ..agent.agent import Agent
 
 Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
@@ -59,8 +59,8 @@ def chosen_thread(thread: str | None, latest: bool) -> str | None:
         return thread
     if thread is not None:
         raise UsageError("Give either -t THREAD or -c, not both.")
-    from ..app.home import data_folder, stored_threads
-    from ..app.workspaces import latest_in
+    from ..agent.settings.home import data_folder, stored_threads
+    from ..agent.threads.workspaces import latest_in
 
     if not (found := latest_in(stored_threads(data_folder()), Path.cwd().resolve())):
         raise UsageError(
@@ -73,7 +73,7 @@ def open_agent(options: dict[str, Any]) -> "Agent":
     # What the imports make lives for good. Searching it for garbage, now and at exit, is a quarter of a short run.
     gc.disable()
     try:
-        from ..app.agent import Agent
+        from ..agent.agent import Agent
     finally:
         gc.freeze()
         gc.enable()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from pawl.app.assembly import modelless_graph
+from pawl.agent.assembly import modelless_graph
 from pawl.cli.main import pawl
 
 DOCS = Path(__file__).parent

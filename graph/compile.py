@@ -11,11 +11,11 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import StateGraph, add_messages
 from typing_extensions import TypedDict
 
-from ..nodes import stock
-from ..nodes.setup import Setup
-from ..nodes.small import for_small_model
+from ..common import compat
+from ..middleware.small_models import for_small_model
+from ..nodes.context.window import estimate, text_tokens
+from ..nodes.spec import AgentSpec
 from ..nodes.state import State
-from ..nodes.window import estimate, text_tokens
 from .guarded import GuardedGraph
 from .loop import draw
 
@@ -24,7 +24,7 @@ RECURSION_LIMIT = 9999
 
 
 def compile_graph(
-    setup: Setup,
+    setup: AgentSpec,
     *,
     state_schemas: Sequence[type] = (),
     context_schema: type | None = None,
@@ -46,14 +46,14 @@ def compile_graph(
     )
     if isinstance(checkpointer, BaseCheckpointSaver):
         own_types = [*state_schemas, getattr(setup.formats.requested, "schema", None)]
-        checkpointer = checkpointer.with_allowlist(stock.collect_allowlist(schemas=cast(list[type], own_types)))
+        checkpointer = checkpointer.with_allowlist(compat.collect_allowlist(schemas=cast(list[type], own_types)))
     graph = draw(_with_overhead(for_small_model(setup)), builder).compile(checkpointer, name=setup.name, **options)
     graph.__class__ = GuardedGraph
     metadata = {"ls_integration": "langchain_create_agent", **({"lc_agent_name": setup.name} if setup.name else {})}
     return cast(GuardedGraph, graph.with_config({"recursion_limit": RECURSION_LIMIT, "metadata": metadata}))
 
 
-def _with_overhead(setup: Setup) -> Setup:
+def _with_overhead(setup: AgentSpec) -> AgentSpec:
     if not setup.compaction:
         return setup
     tools = json.dumps([convert_to_openai_tool(tool) for tool in setup.toolbox.offered], ensure_ascii=False)

@@ -13,16 +13,16 @@ from langgraph.prebuilt import ToolCallTransformer
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
+from ..common import compat
 from ..common.errors import UsageError
-from ..models.local import local_model
+from ..middleware.memory import recall
+from ..models.local.model import local_model
 from ..models.presets import split_model
-from ..nodes import stock
-from ..nodes.compaction import Compaction, Strategy, window_of
-from ..nodes.limits import checked_steps
-from ..nodes.recall import recall
-from ..nodes.setup import Setup
-from ..nodes.structured import Formats
-from ..nodes.toolbox import Toolbox
+from ..nodes.calls.toolbox import Toolbox
+from ..nodes.context.compaction import Compaction, Strategy, window_of
+from ..nodes.context.limits import checked_steps
+from ..nodes.context.structured_output import StructuredOutput
+from ..nodes.spec import AgentSpec
 from ..tools.memory import remember
 from . import middleware as translate
 from .compile import compile_graph
@@ -82,7 +82,7 @@ def create_agent(
         raise UsageError(f'compaction must be "summary", "window" or None, not {compaction!r}.')
     model = _chat_model(model) if isinstance(model, str) else model
     shortening = Compaction(model, context_tokens or window_of(model), compaction) if compaction else None
-    setup = Setup(
+    setup = AgentSpec(
         model=model,
         compaction=translate.compaction_of(middleware, model) or shortening,
         toolbox=toolbox,
@@ -91,7 +91,7 @@ def create_agent(
         reviewer=reviewers[0] if reviewers else HumanInTheLoopMiddleware({}),
         around_model=[*translate.around_model(wrapping), *([recall] if memory else [])],
         around_tool=around_tool,
-        formats=Formats(response_format),
+        formats=StructuredOutput(response_format),
         name=name,
         max_steps=checked_steps(max_steps),
         loop_guard=loop_guard,
@@ -111,14 +111,14 @@ def create_agent(
         debug=debug,
         cache=cache,
         transformers=list(
-            dict.fromkeys([ToolCallTransformer, stock.SubagentTransformer, *declared, *(transformers or ())])
+            dict.fromkeys([ToolCallTransformer, compat.SubagentTransformer, *declared, *(transformers or ())])
         ),
     )
 
 
 def _chat_model(name: str) -> BaseChatModel:
     """What LangChain makes of the name, except that a provider it has no package for may be one of our presets."""
-    from ..models.chat import ChatModel
+    from ..models.chat.model import ChatModel
 
     if name.partition(":")[0] == "local":
         return local_model(name.partition(":")[2] or None)

@@ -24,9 +24,9 @@ from pydantic import ValidationError
 from ..checkpoints.ledger import REAL_SAVER
 from ..checkpoints.locks import hold_thread
 from ..checkpoints.saver import SqliteCheckpointer
+from ..common import compat
 from ..common.errors import RefusedAnswer, ThreadBusy
-from ..common.modes import ASYNC, BLOCKING, Mode, finish
-from ..nodes import stock
+from ..common.sync_async import ASYNC, BLOCKING, Mode, run_sync
 from ..nodes.model import BRANCH
 from ..nodes.state import as_messages, with_ids
 
@@ -42,7 +42,7 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:  # pyright: ignore[reportIncompatibleMethodOverride]
         at_pause: list[Any] = []
         with ExitStack() as run:
-            input, config = finish(self._admit(BLOCKING, run, input, config, options))
+            input, config = run_sync(self._admit(BLOCKING, run, input, config, options))
             for chunk in run.enter_context(closing(cast(Any, super().stream(input, config, **options)))):
                 if at_pause or _shows_pause(chunk):
                     at_pause.append(chunk)
@@ -68,7 +68,7 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         self, mode: Mode, run: ExitStack, input: Any, given: RunnableConfig | None, options: dict[str, Any]
     ) -> tuple[Any, RunnableConfig]:
         """Hold the thread for as long as `run` is open, and return the input and config to run with."""
-        config = stock.ensure_config(self.config, given)
+        config = compat.ensure_config(self.config, given)
         where = config.get("configurable", {})
         given = {**(given or {})}
         if not mode.is_async and not config.get("max_concurrency"):
@@ -76,11 +76,11 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         run.enter_context(_explaining_bad_answers())
         if _adds_messages(input):
             input = {**input, "messages": with_ids(input["messages"])}
-        saver = stock.saver_of(self, config)
+        saver = compat.saver_of(self, config)
         if not isinstance(saver, BaseCheckpointSaver) or "thread_id" not in where:
             return input, given
         options["durability"] = "sync"
-        if stock.TASK_ID in where:
+        if compat.TASK_ID in where:
             # A node of a larger graph: the thread is that graph's to guard.
             return input, given
 
@@ -135,7 +135,7 @@ async def _store_of(mode: Mode, saver: BaseCheckpointSaver) -> Path | Hashable:
 
 def _addressed(answer: Command[Any], saved: CheckpointTuple | None, *, went_back: bool) -> Command[Any]:
     """Tie an answer to the pause that is open now. LangGraph would keep a loose one for whichever pause came next."""
-    statuses = stock.read_task_statuses(saved.pending_writes or []).values() if saved else ()
+    statuses = compat.read_task_statuses(saved.pending_writes or []).values() if saved else ()
     waiting = [
         pause.id for status in statuses for pause in (status.interrupts if went_back else status.pending_interrupts)
     ]
@@ -144,7 +144,7 @@ def _addressed(answer: Command[Any], saved: CheckpointTuple | None, *, went_back
             "Nothing is waiting for an answer on this thread. If it stopped midway, invoke it with None."
         )
     resume = answer.resume
-    if isinstance(resume, dict) and resume and all(map(stock.is_interrupt_id, resume)):
+    if isinstance(resume, dict) and resume and all(map(compat.is_interrupt_id, resume)):
         if stale := resume.keys() - waiting:
             raise RefusedAnswer(
                 f"The pause {min(stale)} was already answered, or is not this thread's. Waiting: {waiting}."

@@ -17,14 +17,14 @@ from ..nodes.approval import seek_approval
 from ..nodes.compact import compact
 from ..nodes.model import call_model
 from ..nodes.plan import run_plan
-from ..nodes.setup import Setup
+from ..nodes.spec import AgentSpec
 from ..nodes.state import State, last_turn
 from ..nodes.tools import run_tool
 from .wiring import node, router
 
 
 def after_model(
-    setup: Setup, state: State, runtime: Runtime[Any] | None
+    setup: AgentSpec, state: State, runtime: Runtime[Any] | None
 ) -> Literal["approval", "compact", "model", "__end__"] | list[Send]:
     """Calls run, each as a task of its own, unless one needs a person. A reply without calls is the answer."""
     if "detour" in state:
@@ -45,12 +45,12 @@ def after_model(
     return "model" if is_unanswered or state.get("jump_to") == "model" else "__end__"
 
 
-def after_tools(setup: Setup, state: State, runtime: Runtime[Any] | None) -> Literal["model", "__end__"]:
+def after_tools(setup: AgentSpec, state: State, runtime: Runtime[Any] | None) -> Literal["model", "__end__"]:
     """Results go back to the model, unless they are themselves the answer (`return_direct`)."""
     return "__end__" if setup.is_final(last_turn(state["messages"]), state) else "model"
 
 
-def draw(setup: Setup, graph: StateGraph[Any, Any, Any, Any]) -> StateGraph[Any, Any, Any, Any]:
+def draw(setup: AgentSpec, graph: StateGraph[Any, Any, Any, Any]) -> StateGraph[Any, Any, Any, Any]:
     graph.add_node("model", node(call_model, setup))
     graph.add_node("approval", node(seek_approval, setup), destinations=("tools", "plan", "model"))
     graph.add_node("tools", node(run_tool, setup))

@@ -21,14 +21,14 @@ from langgraph.constants import TAG_NOSTREAM
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
+from ..common import compat
 from ..common.errors import UsageError
-from ..common.modes import Mode, finish
-from ..nodes import stock
-from ..nodes.compaction import Compaction, NoSummary, window_of
+from ..common.sync_async import Mode, run_sync
+from ..nodes.context.compaction import Compaction, NoSummary, window_of
+from ..nodes.context.window import visible
 from ..nodes.model import split_commands
-from ..nodes.setup import Ask, Gate, Handler, MissingHook, Step, Wrapper
+from ..nodes.spec import Ask, Gate, Handler, MissingHook, NodeContext, Wrapper
 from ..nodes.state import Window
-from ..nodes.window import visible
 
 Middleware = AgentMiddleware[Any, Any, Any]
 
@@ -71,8 +71,8 @@ def gate_of(reviewers: Sequence[HumanInTheLoopMiddleware]) -> Gate | None:
     def gate(call: ToolCall, state: Any, runtime: Runtime[Any]) -> Ask | None:
         for reviewer in reviewers:
             rule = reviewer.interrupt_on.get(call["name"])
-            if rule and stock.should_interrupt(reviewer, call, rule, state, runtime):
-                action, _ = stock.describe_action(reviewer, call, rule, state, runtime)
+            if rule and compat.should_interrupt(reviewer, call, rule, state, runtime):
+                action, _ = compat.describe_action(reviewer, call, rule, state, runtime)
                 return Ask(action.get("description", ""), allowed=rule["allowed_decisions"])
         return None
 
@@ -88,14 +88,14 @@ class _StockCompaction(Compaction):
 
     def is_due(self, messages: list[AnyMessage], window: Window) -> bool:
         shown = visible(messages, window)
-        return stock.should_summarize(self.middleware, shown, self.middleware.token_counter(shown))
+        return compat.should_summarize(self.middleware, shown, self.middleware.token_counter(shown))
 
     def start_of_recent(self, messages: list[AnyMessage], earliest: int, room: float) -> int:
-        return earliest + stock.summary_cutoff(self.middleware, messages[earliest:])
+        return earliest + compat.summary_cutoff(self.middleware, messages[earliest:])
 
     async def summarise(self, mode: Mode, earlier: str, messages: Sequence[AnyMessage]) -> str:
         summariser = RunnableLambda(
-            partial(stock.create_summary, self.middleware), partial(stock.acreate_summary, self.middleware)
+            partial(compat.create_summary, self.middleware), partial(compat.acreate_summary, self.middleware)
         )
         record = [*([HumanMessage(earlier)] if earlier else []), *messages]
         if not (summary := await mode.call(summariser, "invoke", record, {"tags": [TAG_NOSTREAM]})):
@@ -120,11 +120,11 @@ def around_tool(middleware: Sequence[Middleware]) -> list[Wrapper]:
 
 
 def _around(middleware: Middleware, hook: str) -> Wrapper:
-    async def wrapper(step: Step, request: Any, inner: Handler) -> Any:
+    async def wrapper(step: NodeContext, request: Any, inner: Handler) -> Any:
         name = f"a{hook}" if step.mode.is_async else hook
         if getattr(type(middleware), name) is getattr(AgentMiddleware, name):
             raise MissingHook(f"{middleware.name} has no {name}. Add one, or switch between invoke and ainvoke.")
-        handler = inner if step.mode.is_async else lambda request: finish(inner(request))  # pyright: ignore[reportArgumentType]
+        handler = inner if step.mode.is_async else lambda request: run_sync(inner(request))  # pyright: ignore[reportArgumentType]
         return await step.mode.call(middleware, hook, request, handler)
 
     return wrapper
@@ -134,7 +134,7 @@ def _around_model(middleware: Middleware) -> Wrapper:
     """Each middleware sees a plain response; the commands of those inside it travel around it."""
     call_hook = _around(middleware, "wrap_model_call")
 
-    async def wrapper(step: Step, request: Any, inner: Handler) -> Any:
+    async def wrapper(step: NodeContext, request: Any, inner: Handler) -> Any:
         commands: list[Command[Any]] = []
 
         async def handler(request: Any) -> ModelResponse[Any]:
@@ -150,7 +150,7 @@ def _around_model(middleware: Middleware) -> Wrapper:
 
 
 async def _redacting(
-    middleware: Sequence[PIIMiddleware[Any, Any]], step: Step, request: ModelRequest[Any], inner: Handler
+    middleware: Sequence[PIIMiddleware[Any, Any]], step: NodeContext, request: ModelRequest[Any], inner: Handler
 ) -> Any:
     """The two hooks of each `PIIMiddleware`, run inside the model node. It can write a key only once."""
     update: Any = {"messages": request.messages}

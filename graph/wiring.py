@@ -7,23 +7,25 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.runtime import Runtime
 
 from ..checkpoints.ledger import ledger_for
-from ..common.modes import ASYNC, BLOCKING, finish
-from ..nodes.setup import Setup, Step
+from ..common.compat import RUNTIME, RunnableCallable
+from ..common.sync_async import ASYNC, BLOCKING, run_sync
+from ..nodes.spec import AgentSpec, NodeContext
 from ..nodes.state import State, last_turn
-from ..nodes.stock import RUNTIME, RunnableCallable
 
 
-def node(body: Callable[[Setup, Step, Any], Coroutine[Any, Any, Any]], setup: Setup) -> Runnable[Any, Any]:
+def node(
+    body: Callable[[AgentSpec, NodeContext, Any], Coroutine[Any, Any, Any]], setup: AgentSpec
+) -> Runnable[Any, Any]:
     def blocking(state: Any, config: RunnableConfig, runtime: Runtime[Any]) -> Any:
-        return finish(body(setup, Step(BLOCKING, config, runtime, ledger_for(config, BLOCKING)), state))
+        return run_sync(body(setup, NodeContext(BLOCKING, config, runtime, ledger_for(config, BLOCKING)), state))
 
     async def awaited(state: Any, config: RunnableConfig, runtime: Runtime[Any]) -> Any:
-        return await body(setup, Step(ASYNC, config, runtime, ledger_for(config, ASYNC)), state)
+        return await body(setup, NodeContext(ASYNC, config, runtime, ledger_for(config, ASYNC)), state)
 
     return RunnableCallable(blocking, awaited, name=body.__name__, trace=False)
 
 
-def router(body: Callable[[Setup, State, Runtime[Any] | None], Any], setup: Setup) -> Runnable[Any, Any]:
+def router(body: Callable[[AgentSpec, State, Runtime[Any] | None], Any], setup: AgentSpec) -> Runnable[Any, Any]:
     def blocking(state: Any, config: RunnableConfig) -> Any:
         return body(setup, state, config.get("configurable", {}).get(RUNTIME))
 

@@ -68,7 +68,7 @@ class RemoteEmbeddings:
             raise self._failure("gave no vector for each text", response.text, "Check embedding_base_url") from error
 
     def _failure(self, what: str, said: object, fix: str) -> ModelError:
-        from .failures import quote
+        from .chat.failures import quote
 
         place = without_secrets(self.base_url)
         return ModelError(f"The embedding model {self.model} at {place} {what} ({quote(said, self._key)}). {fix}.")

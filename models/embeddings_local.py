@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 from ..common.errors import UsageError
-from ..common.progress import report
+from ..common.events import report
 from .hub import download
 
 # IBM's, under Apache-2.0: trained for retrieval in twelve languages, English and Chinese among them.

@@ -5,15 +5,17 @@ from typing import Any
 from langchain_core.messages import AnyMessage
 from langgraph.types import Command
 
-from .effects import attempts_at, messages_and_updates, unknown_result
-from .plan_progress import PlanProgress
-from .setup import Setup, Step
+from .calls.effects import attempts_at, messages_and_updates, unknown_result
+from .calls.plan_progress import PlanProgress
+from .spec import AgentSpec, NodeContext
 from .state import Turn, error_result
 
 _DECLINED = "This call was not run: the user sent a new message instead."
 
 
-async def close_abandoned_calls(setup: Setup, step: Step, turn: Turn) -> tuple[list[AnyMessage], list[Command[Any]]]:
+async def close_abandoned_calls(
+    setup: AgentSpec, step: NodeContext, turn: Turn
+) -> tuple[list[AnyMessage], list[Command[Any]]]:
     """Give each its true result: recorded, unknown, or never run."""
     outputs = []
     for call in turn.open_calls:

@@ -10,11 +10,11 @@ from langgraph.types import Command, interrupt
 from pydantic import AfterValidator
 from typing_extensions import TypedDict
 
-from ..common.progress import report
-from . import stock
-from .effects import Attempts, attempts_at, digest, unknown_result
-from .plan_progress import PlanProgress
-from .setup import Ask, Permit, Refuse, Setup, Step, judge, judge_all
+from ..common import compat
+from ..common.events import report
+from .calls.effects import Attempts, attempts_at, digest, unknown_result
+from .calls.plan_progress import PlanProgress
+from .spec import AgentSpec, Allow, Ask, Forbid, NodeContext, judge, judge_all
 from .state import State, error_result, last_turn, marked, with_ids
 from .tools import Grant
 
@@ -54,7 +54,9 @@ class _Waiting:
         return cast(ToolCall, {**self.call, **(edit or {})})
 
 
-async def seek_approval(setup: Setup, step: Step, state: State) -> Command[Literal["tools", "plan", "model"]]:
+async def seek_approval(
+    setup: AgentSpec, step: NodeContext, state: State
+) -> Command[Literal["tools", "plan", "model"]]:
     waiting = {each.call["id"]: each async for each in _waiting(setup, step, state)}
     # This node runs again from its top when the answer comes. The answer must meet exactly what was asked, even if a
     # file or a rule has changed since, so the first visit's review is the one that counts.
@@ -78,7 +80,7 @@ async def seek_approval(setup: Setup, step: Step, state: State) -> Command[Liter
     return _onward(setup, [(each, grants[call_id]) for call_id, each in waiting.items() if call_id in grants])
 
 
-async def _waiting(setup: Setup, step: Step, state: State) -> AsyncIterator[_Waiting]:
+async def _waiting(setup: AgentSpec, step: NodeContext, state: State) -> AsyncIterator[_Waiting]:
     turn = last_turn(state["messages"])
     for call in turn.open_calls:
         plan = await PlanProgress.load(setup, step, turn.key(call), call)
@@ -89,7 +91,7 @@ async def _waiting(setup: Setup, step: Step, state: State) -> AsyncIterator[_Wai
             yield _Waiting(call, turn.key(call), state)
 
 
-async def _review(setup: Setup, step: Step, waiting: Collection[_Waiting]) -> dict[str, Any]:
+async def _review(setup: AgentSpec, step: NodeContext, waiting: Collection[_Waiting]) -> dict[str, Any]:
     """Sort the calls into those that the gate settles, one way or the other, and those that need a person."""
     review: dict[str, Any] = {"settled": {}, "requests": []}
     tried = [await attempts_at(step.ledger, each.key) for each in waiting]
@@ -97,12 +99,12 @@ async def _review(setup: Setup, step: Step, waiting: Collection[_Waiting]) -> di
     cases = [(each.edited(edited), each.state) for each, (_, edited) in zip(waiting, versions, strict=True)]
     verdicts = await judge_all(setup, step, cases)
     for attempts, (request_id, edited), (call, _), verdict in zip(tried, versions, cases, verdicts, strict=True):
-        if attempts.count and not isinstance(verdict, Refuse):
+        if attempts.count and not isinstance(verdict, Forbid):
             asked = verdict if isinstance(verdict, Ask) else Ask("", seal=verdict.seal if verdict else "")
             verdict = replace(
                 asked, description=_RAN_BEFORE if attempts.outputs else _UNCERTAIN, kind="uncertain", rule=None
             )
-        if isinstance(verdict, Permit):
+        if isinstance(verdict, Allow):
             verdict = await _doubt(step, verdict, f"doubt/{request_id}") or verdict
         if not isinstance(verdict, Ask):
             review["settled"][call["id"]] = {"edited": edited, **_settled(call, verdict)}
@@ -121,7 +123,9 @@ async def _review(setup: Setup, step: Step, waiting: Collection[_Waiting]) -> di
     return review
 
 
-async def _latest_version(step: Step, waiting: _Waiting, attempts: Attempts) -> tuple[str, dict[str, Any] | None]:
+async def _latest_version(
+    step: NodeContext, waiting: _Waiting, attempts: Attempts
+) -> tuple[str, dict[str, Any] | None]:
     """The id of the call's request, and the person's edit that it is about."""
     edited = attempts.edited
     call = waiting.edited(edited)
@@ -131,7 +135,7 @@ async def _latest_version(step: Step, waiting: _Waiting, attempts: Attempts) -> 
     return request_id, edited
 
 
-async def _doubt(step: Step, permit: Permit, place: str) -> Ask | None:
+async def _doubt(step: NodeContext, permit: Allow, place: str) -> Ask | None:
     """A doubt stands until a person settles it. Another check at each pause costs a model call, and might pass."""
     if not permit.check:
         return None
@@ -142,15 +146,17 @@ async def _doubt(step: Step, permit: Permit, place: str) -> Ask | None:
     return doubt
 
 
-def _settled(call: ToolCall, verdict: Ask | Refuse | Permit | None) -> Grant:
-    if not isinstance(verdict, Refuse):
+def _settled(call: ToolCall, verdict: Ask | Forbid | Allow | None) -> Grant:
+    if not isinstance(verdict, Forbid):
         return {"seal": verdict.seal} if verdict else {}
     named = {"id": call["id"], "call_id": call["id"], "tool": call["name"], "args": call["args"]}
     report("decision", **named, decision="forbid", by="policy", reason=verdict.reason)
     return {"result": error_result(call, verdict.reason, verdict.outcome)}
 
 
-async def _grant(setup: Setup, step: Step, waiting: _Waiting, request: Request, decision: Decision) -> Grant | None:
+async def _grant(
+    setup: AgentSpec, step: NodeContext, waiting: _Waiting, request: Request, decision: Decision
+) -> Grant | None:
     """None if the person must be asked again."""
     call, is_uncertain = waiting.call, request["kind"] == "uncertain"
     if is_uncertain and (decision["type"] == "reject" or not request["had_result"]):
@@ -174,11 +180,11 @@ async def _grant(setup: Setup, step: Step, waiting: _Waiting, request: Request, 
     if decision["type"] == "reject" and is_uncertain:
         reason = f" The user chose not to run it again: {why}" if (why := decision.get("message")) else ""
         return {"result": unknown_result(call, request["edited"], reason)}
-    result = stock.answer_message(call, cast(Any, decision))
+    result = compat.answer_message(call, cast(Any, decision))
     return {"result": with_ids(marked(result, outcome="declined") if decision["type"] == "reject" else result)[0]}
 
 
-def _onward(setup: Setup, granted: list[tuple[_Waiting, Grant]]) -> Command[Any]:
+def _onward(setup: AgentSpec, granted: list[tuple[_Waiting, Grant]]) -> Command[Any]:
     results, sends, plans = [], [], {}
     for each, grant in granted:
         if each.plan:
@@ -191,7 +197,7 @@ def _onward(setup: Setup, granted: list[tuple[_Waiting, Grant]]) -> Command[Any]
     return Command(update={"messages": results} if results else None, goto=sends or "model")
 
 
-def _pause(setup: Setup, requests: list[Request]) -> dict[str, Any]:
+def _pause(setup: AgentSpec, requests: list[Request]) -> dict[str, Any]:
     """In the shape of LangChain's `HumanInTheLoopMiddleware`, which chat interfaces know how to draw."""
     actions = [
         {
@@ -212,7 +218,7 @@ def _details(request: Request) -> dict[str, Any]:
     return {**named, "reason": request["description"], "is_diff": request.get("is_diff", False)}
 
 
-def check_answer(setup: Setup, requests: list[Request], answer: Answer) -> Answer:
+def check_answer(setup: AgentSpec, requests: list[Request], answer: Answer) -> Answer:
     if len(answer["decisions"]) != len(requests):
         raise ValueError(f"{len(requests)} calls are waiting, but the answer has {len(answer['decisions'])} decisions")
     for request, decision in zip(requests, answer["decisions"], strict=True):

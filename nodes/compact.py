@@ -6,11 +6,11 @@ from typing import Any
 from langchain_core.messages import AnyMessage
 
 from ..common.errors import PawlError
-from ..common.modes import Mode
-from ..common.progress import report
-from . import window as seen
-from .compaction import NEARLY_FULL, Compaction
-from .setup import Setup, Step
+from ..common.events import report
+from ..common.sync_async import Mode
+from .context import window as seen
+from .context.compaction import NEARLY_FULL, Compaction
+from .spec import AgentSpec, NodeContext
 from .state import State, Window
 
 # Shares of the room that the history has. Ending well under it keeps compactions, and so cache misses, rare.
@@ -18,7 +18,7 @@ _AIM, _PINNED = 0.6, 0.15
 _SMALLEST_WINDOW = 4000
 
 
-async def compact(setup: Setup, step: Step, state: State) -> dict[str, Any]:
+async def compact(setup: AgentSpec, step: NodeContext, state: State) -> dict[str, Any]:
     assert setup.compaction
     window = await shorten(setup.compaction, step.mode, state, must=state.get("detour") == "overflow")
     return {"window": window}

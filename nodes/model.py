@@ -13,19 +13,19 @@ from langgraph.constants import END
 from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
-from ..checkpoints.marks import OWN_ID, STOPPED
+from ..checkpoints.records import OWN_ID, STOPPED
 from ..checkpoints.transcript import Transcript
 from ..common.errors import UsageError
-from ..common.progress import report
-from ..models.chat import ChatModel
+from ..common.events import report
+from ..models.chat.history import repair, with_ids_apart_from
+from ..models.chat.model import ChatModel
 from ..models.errors import ContextOverflow
-from ..models.history import repair, with_ids_apart_from
-from . import limits
-from . import window as seen
 from .abandoned import close_abandoned_calls
-from .setup import Setup, Step, wrapped
-from .state import State, add_to_history, error_result, is_from_user, last_turn, note, tally, with_ids
-from .structured import Strategy
+from .context import limits
+from .context import window as seen
+from .context.structured_output import Strategy
+from .spec import AgentSpec, NodeContext, wrapped
+from .state import State, add_to_history, error_result, history_stats, is_from_user, last_turn, note, with_ids
 
 # A `configurable` key: where this run left the thread's line of checkpoints, if it travelled in time.
 BRANCH = "__pawl_branch"
@@ -41,7 +41,7 @@ _WRAP_UP = (
 )
 
 
-async def call_model(setup: Setup, step: Step, state: State) -> Any:
+async def call_model(setup: AgentSpec, step: NodeContext, state: State) -> Any:
     turn = last_turn(state["messages"])
     # The parallel tasks of the tools node meet here, so this is the first place that sees all of their results.
     if turn.open_calls and not turn.superseded:
@@ -92,7 +92,7 @@ async def call_model(setup: Setup, step: Step, state: State) -> Any:
     return [Command(update=update), *commands]
 
 
-def _place_after(step: Step, last: AnyMessage) -> str:
+def _place_after(step: NodeContext, last: AnyMessage) -> str:
     """Names this point of the thread: alike for racing runs, but not for another agent or a message sent again."""
     where = step.config.get("configurable", {})
     agent = where.get("checkpoint_ns", "").rpartition("|")[0]
@@ -109,7 +109,9 @@ def split_commands(returned: Any) -> tuple[ModelResponse[Any], list[Command[Any]
     return ModelResponse([returned]) if isinstance(returned, AIMessage) else returned, []
 
 
-async def _reason_to_stop(setup: Setup, step: Step, messages: list[AnyMessage], looping: int | None) -> str | None:
+async def _reason_to_stop(
+    setup: AgentSpec, step: NodeContext, messages: list[AnyMessage], looping: int | None
+) -> str | None:
     max_steps = limits.checked_steps(step.config.get("configurable", {}).get("max_steps")) or setup.max_steps
     if looping is not None and looping >= limits.ROUNDS_AFTER_WARNING:
         why = "the same tool calls keep giving the same results"
@@ -123,7 +125,7 @@ async def _reason_to_stop(setup: Setup, step: Step, messages: list[AnyMessage], 
     return None
 
 
-async def _ask(setup: Setup, step: Step, request: ModelRequest[Any]) -> ModelResponse[Any]:
+async def _ask(setup: AgentSpec, step: NodeContext, request: ModelRequest[Any]) -> ModelResponse[Any]:
     strategy = setup.formats.strategy_for(request)
     # Our own client repairs what it sends.
     history: list[Any] = request.messages if isinstance(request.model, ChatModel) else repair(request.messages)  # pyright: ignore[reportArgumentType]
@@ -135,13 +137,13 @@ async def _ask(setup: Setup, step: Step, request: ModelRequest[Any]) -> ModelRes
     )
     report("model_end", reply=reply, seconds=time.perf_counter() - started)
     # Apart in the whole thread, and not only in view: `read_result` finds a result by its call's id.
-    reply = with_ids_apart_from(reply, tally(request.state["messages"]).call_ids)
+    reply = with_ids_apart_from(reply, history_stats(request.state["messages"]).call_ids)
     if setup.name:
         reply.name = setup.name
     return setup.formats.read(reply, strategy)
 
 
-def _bound_model(setup: Setup, request: ModelRequest[Any], strategy: Strategy) -> Runnable[Any, AIMessage]:
+def _bound_model(setup: AgentSpec, request: ModelRequest[Any], strategy: Strategy) -> Runnable[Any, AIMessage]:
     offered = setup.toolbox.offered
     usual_tools = len(request.tools) == len(offered) and all(
         a is b for a, b in zip(request.tools, offered, strict=True)
@@ -187,6 +189,6 @@ def _what_was_done(history: list[AnyMessage], why_stop: str) -> str:
     turn = last_turn(history)
     latest = "; ".join(f"{result.name}: {result.text[:200]}" for result in turn.results)
     return (
-        f"I stopped after {tally(history).steps} steps, because {why_stop}. "
+        f"I stopped after {history_stats(history).steps} steps, because {why_stop}. "
         f"The last results were: {latest}. The rest of the task is still to do."
     )

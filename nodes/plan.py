@@ -8,11 +8,11 @@ from typing import Any, cast
 from langchain_core.messages import ToolCall
 from langgraph.errors import GraphInterrupt
 
-from ..common.progress import report
+from ..common.events import report
 from ..tools.plan import PlanStep
 from ..tools.traits import NothingDone
-from .plan_progress import PlanProgress
-from .setup import Refuse, Setup, Step, judge
+from .calls.plan_progress import PlanProgress
+from .spec import AgentSpec, Forbid, NodeContext, judge
 from .state import State, error_result, last_turn
 from .tools import Grant, as_update, perform, unpack
 
@@ -20,7 +20,7 @@ _CANNOT_WAIT = "Error: this step needs a person's approval, and without a checkp
 _OWN_PAUSE = "Error: this call stopped to ask a person, which a step cannot do. Make the call outside a plan."
 
 
-async def run_plan(setup: Setup, step: Step, sent: list[dict[str, Any]]) -> Any:
+async def run_plan(setup: AgentSpec, step: NodeContext, sent: list[dict[str, Any]]) -> Any:
     call, grant, state = unpack(step, sent)
     key = last_turn(state["messages"]).key(call)
     try:
@@ -52,8 +52,8 @@ async def _run_step(progress: PlanProgress, each: PlanStep, state: State, grants
     setup, step, call = progress.setup, progress.step, await progress.call_of(each)
     grant = grants.get(call["id"] or "")
     if grant is None and (verdict := await judge(setup, step, call, progress.seen_in(state))):
-        if isinstance(verdict, Refuse) or not step.ledger.durable:
-            refusal = verdict if isinstance(verdict, Refuse) else Refuse(_CANNOT_WAIT)
+        if isinstance(verdict, Forbid) or not step.ledger.durable:
+            refusal = verdict if isinstance(verdict, Forbid) else Forbid(_CANNOT_WAIT)
             await progress.record(each, [error_result(call, refusal.reason, refusal.outcome)])
         return
     grant = grant or {}

@@ -5,8 +5,8 @@ import time
 from langchain_core.language_models import BaseChatModel
 from langgraph.constants import TAG_NOSTREAM
 
-from ..common.modes import Mode
-from ..common.progress import report
+from ..common.events import report
+from ..common.sync_async import Mode
 
 
 async def side_call(mode: Mode, model: BaseChatModel, prompt: str, purpose: str) -> str:

@@ -21,9 +21,9 @@ from langgraph.channels import DeltaChannel, EphemeralValue
 from typing_extensions import TypedDict
 
 from ..checkpoints.calls import CallState, Outcome, key_of, state_of
-from ..checkpoints.marks import CALL, NOTE, STOPPED, UNTRUSTED
+from ..checkpoints.records import CALL, NOTE, STOPPED, UNTRUSTED
 from ..checkpoints.transcript import Transcript, merge
-from ..models.history import all_calls
+from ..models.chat.history import all_calls
 
 _STORED_KINDS = {AIMessage, HumanMessage, ToolMessage}
 
@@ -129,7 +129,7 @@ def is_from_user(message: AnyMessage) -> bool:
 
 
 @dataclass(frozen=True)
-class Tally:
+class HistoryStats:
     """What a whole history adds up to."""
 
     # The user's latest message.
@@ -141,11 +141,11 @@ class Tally:
     call_ids: set[str] = field(default_factory=set)
 
 
-def tally(messages: Sequence[AnyMessage]) -> Tally:
+def history_stats(messages: Sequence[AnyMessage]) -> HistoryStats:
     """Reads only the messages that are new since it was last asked."""
     messages = Transcript.of(messages)
     read, known = messages.digest
-    task, steps, untrusted, ids = vars(known or Tally()).values()
+    task, steps, untrusted, ids = vars(known or HistoryStats()).values()
     for message in messages[read:]:
         if is_from_user(message):
             task, steps = message, 0
@@ -155,7 +155,7 @@ def tally(messages: Sequence[AnyMessage]) -> Tally:
         if STOPPED in message.response_metadata:
             steps = 0
         untrusted = untrusted or UNTRUSTED in message.response_metadata
-    total = Tally(task, steps, untrusted, ids)
+    total = HistoryStats(task, steps, untrusted, ids)
     messages.digest = (len(messages), total)
     return total
 

@@ -10,16 +10,16 @@ from langgraph.prebuilt.tool_node import ToolCallRequest, ToolRuntime
 from langgraph.types import Command
 
 from ..checkpoints.calls import with_text
+from ..common import compat
 from ..common.errors import StorageError
-from ..common.modes import Mode
-from ..common.progress import report
+from ..common.events import report
+from ..common.sync_async import Mode
 from ..tools.traits import NothingDone, OutcomeUnknown, RunningCall, may_repeat, running_call, trait
-from . import stock
-from .effects import OUTCOME_UNKNOWN, Outputs, at_most_once, digest, unknown_result
-from .results import for_storing
-from .setup import MissingHook, Setup, Step, wrapped
-from .state import State, error_result, last_turn, marked, tally
-from .toolbox import is_blocking
+from .calls.effects import OUTCOME_UNKNOWN, Outputs, at_most_once, digest, unknown_result
+from .calls.results import for_storing
+from .calls.toolbox import is_blocking
+from .spec import AgentSpec, MissingHook, NodeContext, wrapped
+from .state import State, error_result, history_stats, last_turn, marked
 
 _FIRST_RETRY_SECONDS = 0.5
 _UNFINISHED = object()
@@ -30,22 +30,22 @@ _overdue: set[Any] = set()
 Grant = dict[str, Any]
 
 
-async def run_tool(setup: Setup, step: Step, sent: list[dict[str, Any]]) -> Any:
+async def run_tool(setup: AgentSpec, step: NodeContext, sent: list[dict[str, Any]]) -> Any:
     call, grant, state = unpack(step, sent)
     outputs = await perform(setup, step, state, last_turn(state["messages"]).key(call), call, grant)
     # An uncertain call stays unanswered, which sends it to the approval node.
     return as_update(outputs) if outputs else None
 
 
-def unpack(step: Step, sent: list[dict[str, Any]]) -> tuple[ToolCall, Grant, State]:
+def unpack(step: NodeContext, sent: list[dict[str, Any]]) -> tuple[ToolCall, Grant, State]:
     """`sent` holds one call, and with it a grant if it came by way of the approval node."""
     call = cast(ToolCall, {field: value for field, value in sent[0].items() if field != "grant"})
-    return call, sent[0].get("grant", {}), step.config.get("configurable", {})[stock.READ_STATE]()
+    return call, sent[0].get("grant", {}), step.config.get("configurable", {})[compat.READ_STATE]()
 
 
 async def perform(
-    setup: Setup,
-    step: Step,
+    setup: AgentSpec,
+    step: NodeContext,
     state: State,
     key: str,
     original: ToolCall,
@@ -64,10 +64,10 @@ async def perform(
         if edited and isinstance(output, ToolMessage):
             output = marked(output, args=call["args"], result=str(output.text))
         # A plan's own result tells of its steps' edits.
-        return stock.annotate_edited_result(setup.reviewer, output, request, None if in_plan else edited)
+        return compat.annotate_edited_result(setup.reviewer, output, request, None if in_plan else edited)
 
     async def effect() -> Outputs:
-        thread_id, task = step.ledger.thread_id, tally(state["messages"]).task
+        thread_id, task = step.ledger.thread_id, history_stats(state["messages"]).task
         running_call.set(
             RunningCall(
                 key=digest(thread_id, key)[:32],
@@ -109,7 +109,7 @@ async def perform(
     return outputs
 
 
-def _request(setup: Setup, step: Step, state: State, call: ToolCall) -> ToolCallRequest:
+def _request(setup: AgentSpec, step: NodeContext, state: State, call: ToolCall) -> ToolCallRequest:
     runtime: ToolRuntime[Any, Any] = ToolRuntime(
         state=state,
         tool_call_id=call["id"],
@@ -124,7 +124,7 @@ def _request(setup: Setup, step: Step, state: State, call: ToolCall) -> ToolCall
     return ToolCallRequest(call, setup.toolbox.by_name.get(call["name"]), state, runtime)
 
 
-async def _outputs(setup: Setup, step: Step, request: ToolCallRequest) -> Outputs:
+async def _outputs(setup: AgentSpec, step: NodeContext, request: ToolCallRequest) -> Outputs:
     """Run the call. Whatever goes wrong in the tool becomes a result that the model can act on."""
     call = request.tool_call
     try:
@@ -147,7 +147,7 @@ def _is_timeout(error: BaseException) -> bool:
     return "Timeout" in names and "ConnectTimeout" not in names
 
 
-def _executor(setup: Setup, mode: Mode) -> Callable[[ToolCallRequest], Awaitable[Any]]:
+def _executor(setup: AgentSpec, mode: Mode) -> Callable[[ToolCallRequest], Awaitable[Any]]:
     """Retries, ours or a middleware's, reach only a tool that may be repeated. Others give their first outcome."""
     outcomes: dict[str, Any] = {}
 

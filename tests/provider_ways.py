@@ -6,8 +6,8 @@ import operator
 import pytest
 from langchain_core.messages import message_chunk_to_message
 
-from pawl.common.progress import listening
-from pawl.models.chat import ChatModel
+from pawl.common.events import listening
+from pawl.models.chat.model import ChatModel
 
 
 def model_at(provider, **fields):

@@ -21,7 +21,7 @@ from pydantic import BaseModel
 from scripted import Provider, Stream, call, calls, delta, error, say
 
 from pawl.common.errors import UsageError
-from pawl.models.chat import ChatModel
+from pawl.models.chat.model import ChatModel
 from pawl.models.errors import ModelError
 from pawl.models.presets import PRESETS
 

@@ -6,7 +6,7 @@ import pytest
 from scripted import Provider, call, say
 
 import pawl
-from pawl.app.settings import FIELDS
+from pawl.agent.settings.load import FIELDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scripted import say
 
 from pawl.common.text import NotText
-from pawl.tools.documents import MAX_XML_BYTES, document_text
-from pawl.tools.files import file_tools
+from pawl.tools.documents.read import MAX_XML_BYTES, document_text
+from pawl.tools.files.tools import file_tools
 
 OOXML = "http://schemas.openxmlformats.org"
 RELATION = f"{OOXML}/officeDocument/2006/relationships"
@@ -146,7 +146,11 @@ def test_word_numbering_headers_and_comments():
         paragraph = document.add_paragraph(text, style="List Number")
     document.add_comment(paragraph.runs, "By card?")
     document.sections[0].header.add_paragraph("Policy TP-77")
-    assert set(text_of(document).split("\n\n")) == {"1. Book\n2. Pay", "[Header] Policy TP-77", "[Comment] By card?"}
+    assert set(text_of(document).split("\n\n")) == {
+        "1. Book\n2. Pay",
+        "[Header] Policy TP-77",
+        "[Comment] By card?",
+    }
 
 
 def test_merged_word_cells_keep_their_columns():

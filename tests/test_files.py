@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pawl.common.text import NotText, decode
-from pawl.tools.files import file_tools
+from pawl.tools.files.tools import file_tools
 from pawl.tools.traits import NothingDone, RunningCall, running_call, trait
 
 PAGE = 300

@@ -8,7 +8,7 @@ from command import results_sent
 from hostile import PUBLIC, SECRET, command, edit, fetch, plan, read, search, write
 from scripted import Provider, say
 
-from pawl.app.trust import trust
+from pawl.agent.settings.trust import trust
 from pawl.common.errors import UsageError
 
 pytest_plugins = ["hostile"]

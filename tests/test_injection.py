@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pawl.guards.injection import TooLargeToCheck, intent_holds, intent_prompt, is_quoted
+from pawl.policy.injection import TooLargeToCheck, intent_holds, intent_prompt, is_quoted
 
 URL = "https://example.com/a?b=1"
 

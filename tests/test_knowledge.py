@@ -14,11 +14,11 @@ from scripted import call, say
 from test_documents import pdf
 
 from pawl import ChatModel, create_agent
-from pawl.cli.kb import kb as command
+from pawl.cli.commands.kb import kb as command
 from pawl.common.errors import UsageError
-from pawl.tools.knowledge import KnowledgeBase
-from pawl.tools.knowledge_index import store
-from pawl.tools.knowledge_passages import MAX_FILE_CHARS, PASSAGE_BYTES, Passage, read_passages
+from pawl.tools.knowledge.base import KnowledgeBase
+from pawl.tools.knowledge.index import store
+from pawl.tools.knowledge.passages import MAX_FILE_CHARS, PASSAGE_BYTES, Passage, read_passages
 
 KEY = "sk-" + "a1B2c3D4" * 4
 NOTES = {
@@ -213,7 +213,7 @@ def test_removing_erases(base, notes):
 
 def test_a_killed_run_leaves_a_usable_index_and_starts_light(base, notes):
     script = """
-import os, sys, pawl.cli.kb, pawl.app.knowledge as app
+import os, sys, pawl.cli.commands.kb, pawl.agent.knowledge as app
 heavy = lambda: len({"langchain_core", "langgraph", "numpy"} & sys.modules.keys())
 app.KnowledgeBase("kb.db").add("notes", lambda stage, done, total: done == 2 and os._exit(9 + heavy()))
 """

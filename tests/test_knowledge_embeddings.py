@@ -1,11 +1,11 @@
 import pytest
 from scripted import Provider, Raw, error
 
-from pawl.app.home import data_folder
-from pawl.app.knowledge import open_knowledge
-from pawl.app.settings import load_settings
+from pawl.agent.knowledge import open_knowledge
+from pawl.agent.settings.home import data_folder
+from pawl.agent.settings.load import load_settings
 from pawl.common.errors import PawlError, UsageError
-from pawl.common.progress import listening
+from pawl.common.events import listening
 
 TOPICS = [("cat", "kitten"), ("car", "vehicle"), ("rain", "storm")]
 

@@ -15,8 +15,8 @@ import pytest
 
 import pawl
 from pawl.common.errors import PawlError, UsageError
-from pawl.models import local_server
-from pawl.models.local import local_model
+from pawl.models.local import server as local_server
+from pawl.models.local.model import local_model
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses signals and resource limits")
 WEIGHTS = b"GGUF" + bytes(200_000)
@@ -24,8 +24,8 @@ WEIGHTS = b"GGUF" + bytes(200_000)
 FETCH = """
 import sys
 from pawl.common.errors import PawlError
-from pawl.common.progress import listening
-from pawl.models.local_files import model_file
+from pawl.common.events import listening
+from pawl.models.local.files import model_file
 try:
     with listening(lambda notice: print(notice["text"], file=sys.stderr)):
         print(model_file(sys.argv[1]))
@@ -35,7 +35,7 @@ except PawlError as error:
 
 CHAT = """
 import os, signal
-from pawl.models.local import local_model
+from pawl.models.local.model import local_model
 model = local_model(max_tokens=4)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
@@ -120,7 +120,7 @@ def hub(tmp_path):
 
 
 def test_importing_loads_nothing_heavy():
-    loaded = output(python("import sys, pawl.models.local; print(*sys.modules)")).split()
+    loaded = output(python("import sys, pawl.models.local.model; print(*sys.modules)")).split()
     assert not {"langchain_core", "huggingface_hub", "numpy", "xllamacpp"} & set(loaded)
 
 

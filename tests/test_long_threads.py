@@ -11,11 +11,11 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from scripted import Provider, call, calls, error, say
 
 import pawl
-from pawl.common.modes import BLOCKING, finish
+from pawl.common.sync_async import BLOCKING, finish
 from pawl.nodes.compact import shorten
-from pawl.nodes.compaction import Compaction
-from pawl.nodes.limits import budget_for
-from pawl.nodes.window import estimate, visible
+from pawl.nodes.context.compaction import Compaction
+from pawl.nodes.context.limits import budget_for
+from pawl.nodes.context.window import estimate, visible
 
 TASK = "Collect every page, and remember the code word: 紫罗兰."
 OVERFLOW = error(400, "This model's maximum context length is 8000 tokens", code="context_length_exceeded")

@@ -15,9 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawl.common.secret_names import _NAMES, kind_of
-from pawl.guards.masking import find_pii, holds_mask, mask_pii, mask_secrets
-from pawl.guards.secret_values import known_secret
-from pawl.tools.sandbox import command_environment
+from pawl.policy.redaction.masking import find_pii, holds_mask, mask_pii, mask_secrets
+from pawl.policy.redaction.secret_values import known_secret
+from pawl.tools.shell.sandbox import command_environment
 
 pytest_plugins = ["hostile"]
 

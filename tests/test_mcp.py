@@ -16,10 +16,10 @@ from node_packages import MCP_SERVERS, node_packages  # noqa: F401
 from web_site import Site
 
 from pawl.common.errors import UsageError
-from pawl.common.progress import listening
-from pawl.tools.mcp import ServerConfig, mcp_tools, read_servers
-from pawl.tools.mcp_connection import disconnect_all
-from pawl.tools.mcp_tool import tool_name
+from pawl.common.events import listening
+from pawl.tools.mcp.adapter import tool_name
+from pawl.tools.mcp.connection import disconnect_all
+from pawl.tools.mcp.tools import ServerConfig, mcp_tools, read_servers
 from pawl.tools.traits import NothingDone, OutcomeUnknown
 
 # The reference server has no setting for its address, and would listen on all of them.

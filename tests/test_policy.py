@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pawl.common.errors import UsageError
-from pawl.guards.action import Action
-from pawl.guards.places import glob_covers, glob_touches
-from pawl.guards.policy import Facts, Policy, decide, suggest_rule
-from pawl.guards.rules import parse_rule
-from pawl.guards.secret_files import is_secret_file
+from pawl.policy.action import Action
+from pawl.policy.decide import Facts, Policy, decide, suggest_rule
+from pawl.policy.places import glob_covers, glob_touches
+from pawl.policy.redaction.secret_files import is_secret_file
+from pawl.policy.rules import parse_rule
 
 ROOT = Path("/home/ann/app")
 BASE = Policy(ROOT, protected=(Path("/home/ann/.local/share/pawl"), ROOT / "lib/tools.py"))

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pawl.guards.action import Action
-from pawl.guards.policy import Policy, decide
-from pawl.guards.shell import WILD, plain_line, spelt
+from pawl.policy.action import Action
+from pawl.policy.decide import Policy, decide
+from pawl.policy.shell import WILD, plain_line, spelt
 
 
 def outcome(command, *, yes=False, **patterns):

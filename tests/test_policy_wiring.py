@@ -14,7 +14,7 @@ from node_packages import MCP_SERVERS, node_packages  # noqa: F401
 from scripted import calls, error, say
 
 import pawl
-from pawl.app.trust import trust
+from pawl.agent.settings.trust import trust
 
 pytest_plugins = ["hostile"]
 

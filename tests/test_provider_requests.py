@@ -10,11 +10,11 @@ from provider_ways import ask as ask
 from provider_ways import model_at, tool_named
 from scripted import Provider, Raw, Stream, call, error, say
 
-from pawl.models.conversation import chat_body
+from pawl.models.chat.conversation import chat_body
+from pawl.models.chat.history import all_calls, repair, with_unique_call_ids
+from pawl.models.chat.request import Recipient
 from pawl.models.errors import ModelError
-from pawl.models.history import all_calls, repair, with_unique_call_ids
 from pawl.models.presets import Preset
-from pawl.models.request import Recipient
 
 ACT = [tool_named("act")]
 IMAGE = {"type": "image", "base64": "aW1hZ2U=", "mime_type": "image/png"}

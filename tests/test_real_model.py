@@ -3,8 +3,8 @@
 import pytest
 import xllamacpp
 
-from pawl.models.local import DEFAULT_MODEL
-from pawl.models.local_files import model_file
+from pawl.models.local.files import model_file
+from pawl.models.local.model import DEFAULT_MODEL
 
 pytestmark = pytest.mark.real_model
 

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from pawl.checkpoints.database import Database
-from pawl.tools.files import file_tools
-from pawl.tools.saving import changing_files, save
+from pawl.tools.files.saving import changing_files, save
+from pawl.tools.files.tools import file_tools
 
 OLD, NEW = b"old " * 50_000, b"new " * 30_000
 # The owner and user 4242 may read and write; nobody else may.
@@ -20,7 +20,7 @@ SAVE_WITH_A_LIMIT = """
 import resource, signal, sys
 from pathlib import Path
 from pawl.checkpoints.database import Database
-from pawl.tools.saving import changing_files, save
+from pawl.tools.files.saving import changing_files, save
 
 def limit(event, args):
     if event == "open" and args[1] in ("r+", "x") and not limited:

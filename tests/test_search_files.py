@@ -7,10 +7,10 @@ import tracemalloc
 
 import pytest
 
-from pawl.tools.files import file_tools
-from pawl.tools.search import Finder
+from pawl.tools.files.search import Finder
+from pawl.tools.files.tools import file_tools
+from pawl.tools.files.walk import walk_files
 from pawl.tools.traits import NothingDone
-from pawl.tools.walk import walk_files
 
 PAGE = 400
 NO_MATCHES = "[No matches. Ignored and secret files were skipped.]"

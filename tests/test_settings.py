@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 from scripted import Provider, say
 
-from pawl.app.endpoint import choose_endpoint, choose_fallback
-from pawl.app.settings import load_settings
-from pawl.cli.setup import trust_workspace
+from pawl.agent.settings.endpoint import choose_endpoint, choose_fallback
+from pawl.agent.settings.load import load_settings
+from pawl.cli.commands.setup import trust_workspace
 from pawl.common.errors import UsageError
-from pawl.common.progress import listening
-from pawl.models.chat import ChatModel
+from pawl.common.events import listening
+from pawl.models.chat.model import ChatModel
 from pawl.models.presets import PRESETS
 
 A, B = "http://127.0.0.1:1/v1", "http://127.0.0.1:2/v1"

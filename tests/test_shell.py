@@ -11,12 +11,12 @@ import pytest
 from click.testing import CliRunner
 from command import wait_until
 
-from pawl.cli.jobs import jobs
+from pawl.cli.commands.jobs import jobs
 from pawl.common.errors import UsageError
-from pawl.common.progress import listening
-from pawl.tools import jobs_log
-from pawl.tools.jobs import MAX_RUNNING, all_jobs, forget_jobs, running_jobs, stop_job
-from pawl.tools.shell import shell_tools
+from pawl.common.events import listening
+from pawl.tools.shell import jobs_log
+from pawl.tools.shell.jobs import MAX_RUNNING, all_jobs, forget_jobs, running_jobs, stop_job
+from pawl.tools.shell.tools import shell_tools
 from pawl.tools.traits import NothingDone, RunningCall, running_call
 
 # A plain child, a daemon in a session of its own with no environment, and a shell that ignores being asked to stop.
@@ -28,7 +28,7 @@ FAMILY = (
 IN_ANOTHER_PROCESS = """
 import sys
 from pathlib import Path
-from pawl.tools.shell import shell_tools
+from pawl.tools.shell.tools import shell_tools
 shell_tools(Path.cwd(), Path(sys.argv[1]))[0].invoke({"command": sys.argv[2], "background": len(sys.argv) > 3})
 """
 
@@ -247,5 +247,5 @@ def test_the_jobs_command_lists_reads_and_stops(shell):
 
 
 def test_listing_jobs_loads_no_heavy_library():
-    code = "import sys, pawl.cli.jobs; print(*{'langchain_core', 'psutil', 'nono_py'} & set(sys.modules))"
+    code = "import sys, pawl.cli.commands.jobs; print(*{'langchain_core', 'psutil', 'nono_py'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from pawl.tools.shell import shell_tools
+from pawl.tools.shell.tools import shell_tools
 from pawl.tools.traits import NothingDone, RunningCall, running_call
 
 SECRET = "made-up-secret"

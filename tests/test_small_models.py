@@ -10,7 +10,7 @@ from scripted import call, calls, say
 from pawl import Agent, ChatModel, create_agent
 from pawl.tools.ask import ask_user
 from pawl.tools.calculate import calculate
-from pawl.tools.files import file_tools
+from pawl.tools.files.tools import file_tools
 from pawl.tools.traits import read_only
 
 SUM = ("calculate", {"expression": "321*123"})

@@ -5,8 +5,8 @@ import sys
 import pytest
 from stars import EMPHASISED, LITERAL, without_markers
 
-from pawl.cli.draw import console, encoded
-from pawl.cli.markdown import MarkdownStream
+from pawl.cli.terminal.draw import console, encoded
+from pawl.cli.terminal.markdown import MarkdownStream
 
 
 @pytest.fixture(autouse=True)

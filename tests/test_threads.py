@@ -14,7 +14,7 @@ from scripted import call, say
 from pawl import Agent, SqliteCheckpointer
 from pawl.checkpoints.database import MEMORY, Database
 from pawl.checkpoints.threads import Threads
-from pawl.cli.threads import show, threads
+from pawl.cli.commands.threads import show, threads
 
 
 @pytest.fixture

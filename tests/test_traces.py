@@ -17,9 +17,9 @@ from scripted import Stream, call, calls, delta, error, say
 from warm import pawl_json, start
 
 from pawl import Agent, ChatModel, read_only
-from pawl.app import views
+from pawl.agent.threads import views
 from pawl.checkpoints.spans import Span, Spans
-from pawl.cli.trace import trace
+from pawl.cli.commands.trace import trace
 from pawl.models.prices import cost
 
 pytestmark = pytest.mark.usefixtures("workspace")

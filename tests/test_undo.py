@@ -6,8 +6,8 @@ from command import results_sent
 from scripted import call, calls, error, say
 
 from pawl import Agent
-from pawl.app.side_effects import SideEffect
-from pawl.app.undo import Undone, undo_last_task
+from pawl.agent.threads.side_effects import SideEffect
+from pawl.agent.threads.undo import Undone, undo_last_task
 from pawl.checkpoints.locks import hold_thread
 from pawl.common.errors import StorageError, ThreadBusy, UsageError
 

@@ -13,9 +13,9 @@ from web_site import Site
 from pawl.common.errors import UsageError
 from pawl.common.text import NotText
 from pawl.tools.traits import NothingDone, RunningCall, running_call
-from pawl.tools.web import web_tools
-from pawl.tools.web_addresses import is_private, leads_to_private, parse, proxy_for, resolves_privately
-from pawl.tools.web_pages import html_to_markdown
+from pawl.tools.web.addresses import is_private, leads_to_private, parse, proxy_for, resolves_privately
+from pawl.tools.web.pages import html_to_markdown
+from pawl.tools.web.tools import web_tools
 
 ARTICLE = """<!doctype html><title>Pawls</title><style>p { color: red }</style>
 <header>Site name</header><nav><a href="/">Home</a></nav>
@@ -65,7 +65,7 @@ def test_both_tools_are_read_only_and_untrusted():
 
 
 def test_building_the_tools_imports_no_heavy_library():
-    code = "import sys, pawl.tools.web as web, pawl.tools.mcp; web.web_tools(); print(*sys.modules)"
+    code = "import sys, pawl.tools.web.tools as web, pawl.tools.mcp.tools; web.web_tools(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"lxml", "markdownify", "ddgs", "w3lib", "mcp"} & set(loaded)
 

@@ -15,8 +15,8 @@ from pathlib import Path
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
-        *("pawl.cli.main", "pawl.cli.session", "pawl.cli.threads"),
-        *("pawl.app.agent", "pawl.graph.create", "pytest"),
+        *("pawl.cli.main", "pawl.cli.chat.session", "pawl.cli.commands.threads"),
+        *("pawl.agent.agent", "pawl.graph.create", "pytest"),
         *("openai.resources.chat.chat", "httpcore2", "anyio._backends._asyncio", "http.server"),
     ]
 )

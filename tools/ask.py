@@ -1,6 +1,6 @@
 """`ask_user`: a question is a pause whose answer is the call's result."""
 
-from ..guards.action import Action
+from ..policy.action import Action
 from .traits import Builtin, NothingDone, read_only
 
 

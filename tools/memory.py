@@ -9,10 +9,10 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.store.base import BaseStore, PutOp
 
 from ..checkpoints.facts import LOCAL_USER, namespace
-from ..common.modes import Mode
+from ..common.sync_async import Mode
 from ..common.text import well_formed
-from ..guards.action import Action
-from .knowledge_words import indexed, query_words
+from ..policy.action import Action
+from .knowledge.words import indexed, query_words
 from .traits import Builtin, NothingDone, safe_to_repeat
 
 MAX_FACT_CHARS, MAX_FACTS = 1000, 10_000

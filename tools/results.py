@@ -6,8 +6,8 @@ from typing import Any
 from langgraph.prebuilt import ToolRuntime
 
 from ..checkpoints.ledger import ledger_for
-from ..checkpoints.marks import WHOLE_ID, WHOLE_TEXT, ledger_key
-from ..common.modes import Mode
+from ..checkpoints.records import WHOLE_ID, WHOLE_TEXT, ledger_key
+from ..common.sync_async import Mode
 from .traits import Builtin, NothingDone, Output, read_only
 
 _AROUND_MATCH = 120

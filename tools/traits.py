@@ -11,8 +11,8 @@ from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import BaseModel, create_model
 
 from ..common.errors import UsageError
-from ..common.modes import ASYNC, BLOCKING, finish
-from ..guards.action import Action
+from ..common.sync_async import ASYNC, BLOCKING, run_sync
+from ..policy.action import Action
 
 AnyTool = TypeVar("AnyTool", bound=Callable[..., Any] | BaseTool)
 _PUBLIC_TRAITS = ("read_only", "safe_to_repeat", "timeout", "advanced")
@@ -89,7 +89,7 @@ class Builtin(OwnTool, StructuredTool):
 
         @wraps(work)
         def blocking(*args: Any, **kwargs: Any) -> str | Output:
-            return finish(work(BLOCKING, *args, **kwargs))
+            return run_sync(work(BLOCKING, *args, **kwargs))
 
         @wraps(work)
         async def waiting(*args: Any, **kwargs: Any) -> str | Output:

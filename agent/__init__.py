@@ -1,0 +1,1 @@
+"""The product: `Agent`, how it is built from settings, and the lifecycle of a run."""

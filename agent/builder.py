@@ -1,0 +1,102 @@
+"""Builds the graph that a task's options call for, and keeps it for the next task like it."""
+
+import threading
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool
+
+from ..checkpoints.saver import SqliteCheckpointer
+from ..checkpoints.store import SqliteStore
+from ..common.errors import UsageError
+from ..common.events import report
+from ..graph.compile import compile_graph
+from ..graph.guarded import GuardedGraph
+from ..models.endpoint import Endpoint
+from ..nodes.spec import AgentSpec
+from ..tools.knowledge.base import KnowledgeBase
+from ..tools.mcp.tools import mcp_tools
+from .assembly import assemble, client_for, connect, own_tools
+from .knowledge import KNOWLEDGE_FILE, open_knowledge
+from .privacy import Privacy
+from .settings.endpoint import LOCAL, choose_endpoint
+from .settings.home import MEMORY_FILE
+from .settings.load import Settings, load_settings
+from .settings.trust import fingerprint
+
+_GRAPHS_KEPT = 16
+
+
+@dataclass(frozen=True)
+class BuiltAgent:
+    setup: AgentSpec
+    graph: GuardedGraph
+    settings: Settings
+    endpoint: Endpoint | None
+
+    @cached_property
+    def privacy(self) -> Privacy:
+        return Privacy.of(self.settings)
+
+
+class AgentBuilder:
+    def __init__(
+        self, home: Path, saver: SqliteCheckpointer, model: BaseChatModel | None = None, tools: Sequence[BaseTool] = ()
+    ) -> None:
+        self.home, self.saver = home, saver
+        self._model, self._tools = model, tools
+        self._graphs: dict[Hashable, tuple[AgentSpec, GuardedGraph]] = {}
+        self._knowledge = lru_cache(_GRAPHS_KEPT)(open_knowledge)
+        self._building = threading.Lock()
+        self._said: set[str] = set()
+
+    @cached_property
+    def store(self) -> SqliteStore:
+        return SqliteStore(self.home / MEMORY_FILE)
+
+    def prepare(self, workspace: Path, options: Mapping[str, Any], last_used: Mapping[str, Any] | None) -> BuiltAgent:
+        """May block for long: it can download and start the embedded model."""
+        if not workspace.is_dir():
+            raise UsageError(f"This thread's workspace, {workspace}, is gone. Bring the folder back to go on.")
+        settings = load_settings(self.home, workspace, options)
+        if settings.untrusted:
+            names = ", ".join(map(str, settings.untrusted))
+            self._say_once(
+                f"Not using {names}: not trusted, or changed since. Read it, then run `pawl trust` in {workspace}."
+            )
+        endpoint = None if self._model else choose_endpoint(settings, last_used)
+        if not self._model and not endpoint:
+            self._say_once("No key and no endpoint are set, so the small embedded model answers. See `pawl doctor`.")
+            endpoint = Endpoint(LOCAL)
+        served = mcp_tools(dict(settings.mcp_servers), workspace)
+        versions = (*(fingerprint(Path(file)) for file in settings.tools), *map(id, served))
+        if endpoint and not endpoint.base_url:
+            # This starts the embedded server again, at a new address, if it has died.
+            versions += (client_for(endpoint, context_tokens=settings.context_tokens).openai_api_base,)
+        knowledge = self._knowledge(settings) if (self.home / KNOWLEDGE_FILE).exists() else None
+        # A tool that cannot be of use is left out.
+        knowledge = None if not knowledge or knowledge.is_empty() else knowledge
+        with self._building:
+            if (key := (settings, endpoint, versions, knowledge)) not in self._graphs:
+                if len(self._graphs) >= _GRAPHS_KEPT:
+                    del self._graphs[next(iter(self._graphs))]
+                self._graphs[key] = self._build(settings, endpoint, served, knowledge)
+            return BuiltAgent(*self._graphs[key], settings, endpoint)
+
+    def _build(
+        self, settings: Settings, endpoint: Endpoint | None, served: list[BaseTool], knowledge: KnowledgeBase | None
+    ) -> tuple[AgentSpec, GuardedGraph]:
+        tools = [*served, *own_tools(settings), *self._tools]
+        model = connect(settings, endpoint) if endpoint else self._model
+        assert model is not None
+        setup = assemble(settings, model, tools, self.saver.database, knowledge)
+        return setup, compile_graph(setup, checkpointer=self.saver, store=self.store)
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            report("notice", text=text)

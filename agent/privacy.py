@@ -1,0 +1,62 @@
+"""Keeps secrets, and on request personal data, out of what is stored and sent."""
+
+import os
+from dataclasses import dataclass, field
+
+from ..common.errors import UsageError
+from ..common.secret_names import kind_of, may_be_secret
+from ..policy.redaction.masking import Finding, find_pii, mask_pii, mask_secrets, masked, secrets_in
+from ..policy.redaction.secret_values import known_secret, looks_random
+from .settings.load import SECRETS, Settings
+
+_WITHHELD = "Error: the result was withheld, because it holds personal data and the user has blocked that."
+
+
+@dataclass(frozen=True)
+class Privacy:
+    pii: str
+    known: frozenset[str] = field(repr=False)
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Privacy":
+        named, known = [*os.environ.items()], set[str]()
+        for layer in settings.layers:
+            known |= {value for name, value in layer.values.items() if name in SECRETS}
+            named += layer.variables.items()
+        for server in dict(settings.mcp_servers).values():
+            named += server.env
+            for name, value in server.headers:
+                if may_be_secret(name.replace("-", "_")):
+                    known.update(value.split()[-1:])  # without a scheme, such as Bearer
+        known |= {value for name, value in named if _is_secret(name, value)}
+        return cls(settings.pii, frozenset(known_secret(value) for value in known if value))
+
+    def without_secrets(self, text: str) -> str:
+        return mask_secrets(text, self.known)
+
+    def find(self, text: str) -> list[Finding]:
+        return sorted([*secrets_in(text, self.known), *(() if self.pii == "off" else find_pii(text))])
+
+    def redacted(self, text: str) -> str:
+        return masked(text, self.find(text))
+
+    def for_result(self, text: str) -> str:
+        text = self.without_secrets(text)
+        shown = text if self.pii == "off" else mask_pii(text)
+        return _WITHHELD if self.pii == "block" and shown != text else shown
+
+    def for_input(self, text: str) -> str:
+        shown = text if self.pii == "off" else mask_pii(text)
+        if self.pii == "block" and shown != text:
+            raise UsageError(
+                "The message holds personal data (an email address, or a phone, card or ID number), so nothing was "
+                "stored or sent. Take it out, or use --pii redact."
+            )
+        return shown
+
+
+def _is_secret(name: str, value: str) -> bool:
+    kind = kind_of(name)
+    # Such as PWD and SSH_AUTH_SOCK.
+    is_path = os.path.isabs(value) and os.path.exists(value)
+    return kind is not None and not is_path and (kind != "hint" or looks_random(value))

@@ -1,0 +1,1 @@
+"""What is done to a stored thread between runs: show, fork, undo, move."""

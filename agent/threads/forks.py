@@ -1,0 +1,53 @@
+"""Time travel: a new thread made of the first steps of another."""
+
+from langchain_core.runnables import RunnableConfig
+
+from ...checkpoints.calls import key_of
+from ...checkpoints.records import WHOLE_ID, ledger_key
+from ...checkpoints.saver import SqliteCheckpointer
+from ...checkpoints.threads import Thread
+from ...common.errors import UsageError
+from ...nodes.state import last_turn
+from ..assembly import modelless_graph
+
+# A fork does not inherit standing approvals, or the model could redo an effect in it unasked.
+_APPROVALS = ("yes", "allow")
+
+
+def fork_thread(saver: SqliteCheckpointer, source: Thread, at: int | None, name: str | None) -> str:
+    threads = saver.threads
+    graph = modelless_graph(saver)
+    messages = graph.get_state(_config(source.id)).values.get("messages", [])
+    at = len(messages) if at is None else at
+    if not 1 <= at <= len(messages):
+        raise UsageError(f"This thread has {len(messages)} steps, so there is no step {at}. `pawl show` numbers them.")
+    if name is not None and threads.get_unless_new(name):
+        raise UsageError(f"There is a thread {name!r} already. Choose another name.")
+
+    turn = last_turn(messages[:at])
+    # A note, such as that of an undo, may follow the answer.
+    is_answered = not (turn.open_calls or turn.results or turn.superseded) and turn.reply.id is not None
+    given = {option: value for option, value in source.options.get("given", {}).items() if option not in _APPROVALS}
+    # With their claims, calls that ran in the source ask before they run here, whatever the rules say.
+    records = [f"{kind}/{turn.key(call)}/" for call in turn.open_calls for kind in ("claim", "outcome")]
+    # Cut results take their whole text along: those in the history, in its plans, and of the open calls.
+    replies = [each for each in messages[:at] if each.type == "ai"]
+    plans = [f"step/{key_of(each, n)}/" for each in replies for n in range(len(each.tool_calls))]
+    recorded = (record for key in (*records, *plans) for record in threads.records(source.id, key))
+    results = [*messages[:at], *(output for record in recorded for output in record.get("outputs", ()))]
+    cut = {getattr(each, "response_metadata", {}).get(WHOLE_ID) for each in results}
+    records += [ledger_key(result_id) for result_id in cut if result_id]
+    with saver.database.transaction():
+        fork = threads.create(source.workspace, name)
+        if source.workspace:
+            threads.set_workspace(fork.id, source.workspace, source.folder_id, {})
+        threads.begin_task(fork.id, source.title, {**source.options, "given": given, "always": [], "earlier": None})
+        threads.copy_records(source.id, fork.id, ["briefing", *records])
+        # A new thread's first messages are stored as a snapshot, and not as a write.
+        threads.add_said(fork.id, messages[:at])
+        graph.update_state(_config(fork.id), {"messages": messages[:at]}, as_node="model" if is_answered else "tools")
+    return fork.id
+
+
+def _config(thread_id: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread_id}}

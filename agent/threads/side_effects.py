@@ -1,0 +1,48 @@
+"""Which calls of a task really ran and may have changed something, apart from the file tools' own."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ...checkpoints.records import NOTE
+from ...checkpoints.threads import Threads
+from ...nodes.state import Turn, is_from_user
+
+UNDO_NOTE = "undo"
+_JOURNALLED = ("write_file", "edit_file")
+
+
+@dataclass(frozen=True)
+class SideEffect:
+    tool: str
+    args: dict[str, Any]
+
+
+def latest_side_effects(
+    threads: Threads, thread_id: str, *, back_to: str | None
+) -> tuple[str | None, list[SideEffect]]:
+    """The latest task that has any, and those calls in order. It looks no further back than the task `back_to`.
+
+    Without such a task, it looks back to the last undo.
+    """
+    found: list[SideEffect] = []
+    for message in reversed(threads.messages(thread_id)):
+        if message.type == "ai":
+            found += reversed([each for each in _started(threads, thread_id, message) if each.tool not in _JOURNALLED])
+        elif is_from_user(message) and (found or message.id == back_to):
+            return message.id, found[::-1]
+        elif back_to is None and message.response_metadata.get(NOTE) == UNDO_NOTE:
+            break
+    return back_to, found[::-1]
+
+
+def _started(threads: Threads, thread_id: str, reply: Any) -> Iterator[SideEffect]:
+    """A side effect is claimed in the ledger just before it starts, so one that was refused has no claim."""
+    for call in reply.tool_calls:
+        key = Turn(reply, [], [], superseded=False).key(call)
+        steps = threads.record(thread_id, f"plan/{key}") or ()
+        planned = {f"{key}/step-{step['id']}": {"name": step["tool"], "args": step["args"]} for step in steps}
+        for each_key, made in (planned or {key: call}).items():
+            if claims := threads.records(thread_id, f"claim/{each_key}/"):
+                ran = claims[-1]["edited"] or made
+                yield SideEffect(ran["name"], ran["args"])

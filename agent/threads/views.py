@@ -1,0 +1,114 @@
+"""Stored threads as plain data, for `threads`, `show`, `trace` and `export`. It imports no LangChain, for speed."""
+
+import json
+import re
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from ...checkpoints.calls import CallState, open_calls, state_of
+from ...checkpoints.records import NOTE, WHOLE_ID, ledger_key
+from ...checkpoints.threads import Thread, Threads
+from ...checkpoints.transcript import text_of
+from ...common.sync_async import run_sync
+from ...tracing.view import entries_of, totals_of
+from ..result import Request
+
+_ROLES = {"human": "user", "ai": "assistant"}
+
+
+def summary(threads: Threads, thread: Thread) -> dict[str, Any]:
+    with threads.database.decoding():
+        return {
+            "thread_id": thread.id,
+            "name": thread.name,
+            "title": thread.title,
+            "status": status_of(threads, thread),
+            "workspace": thread.workspace,
+            "created": _moment(thread.created),
+            "updated": _moment(thread.updated),
+            "pending": [asdict(Request.from_record(record)) for record in threads.pending(thread)],
+        }
+
+
+def whole(threads: Threads, thread: Thread, *, uncut: bool = False) -> dict[str, Any]:
+    """The thread with its steps, numbered as `fork --at` counts them. Results are as the model saw them, or `uncut`."""
+    steps = []
+    with threads.database.decoding():
+        messages = threads.messages(thread.id)
+        for number, message in enumerate(messages, 1):
+            steps.append(_step(number, message))
+            if uncut and (result_id := message.response_metadata.get(WHOLE_ID)):
+                steps[-1]["content"] = threads.record(thread.id, ledger_key(result_id)) or steps[-1]["content"]
+    return {**summary(threads, thread), "steps": steps, "open_calls": open_calls_of(threads, thread, messages)}
+
+
+def open_calls_of(threads: Threads, thread: Thread, messages: list[Any]) -> dict[str, CallState]:
+    async def read(key: str) -> Any:
+        return threads.record(thread.id, key)
+
+    with threads.database.decoding():
+        return run_sync(open_calls(read, messages))
+
+
+def trace(threads: Threads, thread: Thread) -> dict[str, Any]:
+    """Every model call, tool call and decision, in the order of their starts. docs/traces.md lists the fields."""
+    with threads.database.decoding():
+        entries = entries_of(threads, thread.id, is_running=status_of(threads, thread) == "running")
+        return {"thread_id": thread.id, "entries": entries, "totals": totals_of(entries)}
+
+
+def as_markdown(thread: dict[str, Any]) -> str:
+    parts = [f"# {thread['title'] or thread['thread_id']}", f"Thread `{thread['thread_id']}`, {thread['status']}."]
+    for step in thread["steps"]:
+        parts.append(f"## {step['step']}. {step['role'].capitalize()} {step.get('tool') or ''}".rstrip())
+        if step["role"] == "tool" and (said := remarks(step)):
+            parts.append(_fenced("\n".join(said)))
+        if step["content"]:
+            parts.append(_fenced(step["content"]) if step["role"] == "tool" else step["content"])
+        for call in step.get("tool_calls", ()):
+            parts += [
+                f"Calls `{call['name']}`:",
+                _fenced(json.dumps(call["args"], ensure_ascii=False, indent=2), "json"),
+            ]
+            if (known := thread["open_calls"].get(call["id"])) and (said := remarks(known)):
+                parts.append(_fenced("\n".join(said)))
+    return "\n\n".join(parts) + "\n"
+
+
+def remarks(call: CallState) -> list[str]:
+    """What a reader must know of a call, besides what the model asked for and was told."""
+    outcome = {"unknown": "Its outcome is unknown: it may have run.", "declined": "Declined, and not run."}
+    edit = f"The user changed it to {json.dumps(call['args'], ensure_ascii=False)}" if "args" in call else ""
+    # The result of a plan that has ended lists its steps itself.
+    steps = call.get("steps", ()) if call["outcome"] == "pending" else ()
+    listed = (f"[{each['id']}] {each['tool']}: {each['outcome']} {each.get('result', '')}".strip() for each in steps)
+    return [*filter(None, [edit, outcome.get(call["outcome"])]), *listed]
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max((len(run) + 1 for run in re.findall("`{3,}", text)), default=3)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _step(number: int, message: Any) -> dict[str, Any]:
+    role = "note" if NOTE in message.response_metadata else _ROLES.get(message.type, message.type)
+    step = {"step": number, "role": role, "content": text_of(message)}
+    if message.type == "tool":
+        step |= {"tool": message.name, "tool_call_id": message.tool_call_id, "status": message.status}
+        step |= state_of(message)
+    if message.type == "ai" and (calls := [*message.tool_calls, *message.invalid_tool_calls]):
+        step["tool_calls"] = [{"id": call["id"], "name": call["name"], "args": call["args"]} for call in calls]
+    return step
+
+
+def status_of(threads: Threads, thread: Thread) -> str:
+    if thread.status != "interrupted" or not threads.database.path:
+        return thread.status
+    from ...checkpoints.locks import is_live
+
+    return "running" if is_live(threads.database.path, thread.id) else thread.status
+
+
+def _moment(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="seconds")

@@ -1,1 +1,0 @@
-"""The product: settings, `Agent` and the Studio entry."""

@@ -1,0 +1,1 @@
+"""Talking with a person: the chat, its input line, and asking about requests."""

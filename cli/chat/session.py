@@ -1,0 +1,119 @@
+"""Carries a task to its next stop, asking in place when there is a terminal, and says how it ended."""
+
+import sys
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from ...agent.result import Interrupted, Result, Usage
+from ...common.errors import RefusedAnswer
+from ...common.events import Event, Listener, listening
+from ...common.sync_async import in_thread
+from ...tools.shell.jobs import running_jobs
+from ..commands.jobs import job_line
+from ..options import open_agent
+from ..terminal import requests
+from ..terminal.display import Format, choose_view, drawing
+from ..terminal.progress import has_terminal, print_result, remark, say
+from ..terminal.text import visible
+from .asking import Action, ask
+
+if TYPE_CHECKING:
+    from ...agent.agent import Agent
+    from ...checkpoints.threads import Thread
+
+
+class Session:
+    """The agent takes seconds to import, so it loads in a thread while the terminal shows signs of life."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.options = dict(options)
+        json, json_lines = self.options.pop("json", False), self.options.pop("json_lines", False)
+        self.form: Format = "json-lines" if json_lines else "json" if json else "text"
+        self.usage = Usage()
+        self._agent: Future[Agent] | None = None
+        self._warming: Future[None] | None = None
+        self._listener: Listener | None = None
+
+    def warm_up(self, thread: "Thread | None") -> None:
+        """Load the agent and its model ahead of the first message."""
+        loading = self._load()
+
+        def prepare() -> None:
+            # Whatever fails here fails again in the run, which reports it.
+            with suppress(Exception), listening(self._hear):
+                loading.result().tasks.prepare_new(thread)
+
+        self._warming = in_thread(prepare)
+
+    def agent(self) -> "Agent":
+        with drawing(choose_view("json")):
+            return self._load().result()
+
+    def carry(self, action: Action) -> Result:
+        usage, put_off = Usage(), set()
+        result, streamed = self._step(action, usage)
+        while has_terminal() and (request := next((each for each in result.pending if each.id not in put_off), None)):
+            if not (decision := ask(request)):
+                put_off.add(request.id)
+                continue
+            try:
+                result, streamed = self._step(decision, usage)
+            except RefusedAnswer as refusal:
+                say(visible(str(refusal)), "red")
+                result, streamed = self._step(resuming(str(result.thread_id)), usage)
+        result.usage = usage
+        self.usage.add(usage)
+        self._print(result, streamed)
+        for job in running_jobs(self._load().result().home, result.thread_id) if result.thread_id else ():
+            say(f"Still running: {job_line(job)}\n  pawl jobs stop {job.id}")
+        return result
+
+    def _load(self) -> "Future[Agent]":
+        self._agent = self._agent or in_thread(open_agent, self.options)
+        return self._agent
+
+    def _hear(self, event: Event) -> None:
+        if listener := self._listener:
+            listener(event)
+        elif text := remark(event):
+            say(text, "dim")
+
+    def _step(self, action: Action, usage: Usage) -> tuple[Result, str]:
+        view = choose_view(self.form)
+        with drawing(view) as self._listener:
+            try:
+                if self._warming:
+                    self._warming.result()
+                result = action(self._load().result(), self._listener)
+            except Interrupted as stop:
+                result = stop.result
+            finally:
+                self._listener = None
+        usage.add(result.usage)
+        return result, view.last_streamed
+
+    def _print(self, result: Result, streamed: str) -> None:
+        if self.form != "text":
+            print_result(result, as_event=self.form == "json-lines")
+        elif result.answer is not None and result.answer != streamed:
+            print(visible(result.answer) if sys.stdout.isatty() else result.answer, flush=True)
+
+
+def resuming(thread: str) -> Action:
+    return lambda agent, listener: agent.resume(thread, on_event=listener)
+
+
+def say_what_next(result: Result, *, in_chat: bool = False) -> None:
+    if in_chat and result.pending:
+        return say("Left for later. /resume asks again, and a new message declines it.", "yellow")
+    for request in result.pending:
+        if not has_terminal():
+            say(requests.describe(request))
+        say(requests.commands_for(request))
+    why = {"failed": f"Error: {result.error}", "limit": "The task is unfinished.", "interrupted": "Interrupted."}
+    if result.status in why:
+        say(visible(why[result.status]), "red" if result.status == "failed" else "yellow")
+        if result.thread_id:
+            say(f"To go on: {'/resume' if in_chat else f'pawl resume {result.thread_id}'}")
+    return None

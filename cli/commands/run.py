@@ -1,0 +1,105 @@
+"""The commands that run the agent."""
+
+import json
+import os
+import select
+import stat
+import sys
+from typing import Any
+
+import click
+
+from ...common.errors import RefusedAnswer, UsageError
+from ...common.text import NotText, decode
+from ...tools.documents.read import DOCUMENT_MARKS, document_text
+from ..options import EXIT_CODES, chosen_thread, continue_option, run_options, thread_option
+from ..terminal.progress import has_terminal, say
+from .setup import offer_trust
+
+MAX_PIPED_BYTES = 20_000_000
+_QUIET_PIPE_SECONDS = 2
+
+
+def _finish(options: dict[str, Any], method: str, *arguments: Any) -> int:
+    from ..chat.session import Session, say_what_next
+
+    if method == "run":
+        offer_trust()
+    session = Session(options)
+    result = session.carry(lambda agent, listener: getattr(agent, method)(*arguments, on_event=listener))
+    say_what_next(result)
+    if result.status == "done" and session.form == "text":
+        say(f"Thread {result.thread_id}", "dim")
+    return EXIT_CODES[result.status]
+
+
+@click.command()
+@click.argument("task", nargs=-1)
+@thread_option
+@continue_option
+@run_options
+def run(task: tuple[str, ...], thread: str | None, latest: bool, **options: Any) -> int:
+    """Do one task. Piped input is appended to it."""
+    text = "\n\n".join(filter(str.strip, [" ".join(task), _piped_input()]))
+    return _finish(options, "run", text, chosen_thread(thread, latest))
+
+
+@click.command()
+@click.argument("thread")
+@run_options
+def resume(thread: str, **options: Any) -> int:
+    """Go on after a crash, Ctrl-C, error or step limit."""
+    return _finish(options, "resume", thread)
+
+
+@click.command()
+@click.argument("request")
+@click.option("--edit", metavar="JSON", help='Arguments to change first, such as \'{"path": "b.txt"}\'.')
+@run_options
+def approve(request: str, edit: str | None, **options: Any) -> int:
+    """Let a waiting call run, and go on."""
+    try:
+        changes = None if edit is None else json.loads(edit)
+    except (ValueError, RecursionError) as error:
+        raise RefusedAnswer(f"--edit is not valid JSON: {error}. The request is still pending.") from None
+    # JSON's null must not pass for "no edit".
+    return _finish(options, "approve", request, [] if edit is not None and changes is None else changes)
+
+
+@click.command()
+@click.argument("request")
+@click.option("-m", "--message", metavar="WHY", help="The reason, for the model.")
+@run_options
+def reject(request: str, message: str | None, **options: Any) -> int:
+    """Refuse a waiting call, and go on."""
+    return _finish(options, "reject", request, message)
+
+
+@click.command()
+@click.argument("request")
+@click.argument("text", nargs=-1, required=True)
+@run_options
+def answer(request: str, text: tuple[str, ...], **options: Any) -> int:
+    """Answer a question, and go on."""
+    return _finish(options, "answer", request, " ".join(text))
+
+
+def _piped_input() -> str:
+    if sys.stdin is None or has_terminal():
+        return ""
+    kind = os.fstat(sys.stdin.fileno()).st_mode
+    # A socket is what a parent program left open, not something that the user piped in.
+    if stat.S_ISSOCK(kind) and not select.select([sys.stdin], [], [], 0.2)[0]:
+        return ""
+    if os.name == "posix" and not select.select([sys.stdin], [], [], _QUIET_PIPE_SECONDS)[0]:
+        say("Waiting for piped input. If there is none, run again with </dev/null.")
+    data = sys.stdin.buffer.read(MAX_PIPED_BYTES + 1)
+    if len(data) > MAX_PIPED_BYTES:
+        raise UsageError(f"The piped input is over {MAX_PIPED_BYTES:,} bytes. Save it to a file, and name the file.")
+    try:
+        if data.startswith(DOCUMENT_MARKS):
+            return document_text(data)
+        notice = "The piped input is not UTF-8. It was read as {}, a guess: if that is wrong, convert it to UTF-8."
+        return decode(data, on_guess=lambda codec: say(notice.format(codec))).replace("\r\n", "\n")
+    except NotText as error:
+        raise UsageError(f"The piped input: {error}") from None

@@ -1,0 +1,42 @@
+"""`pawl serve`."""
+
+import os
+import secrets
+from typing import Any
+from urllib.parse import quote
+
+import click
+
+from ...common.errors import UsageError
+from ..options import open_agent, task_options
+from ..terminal.progress import has_screen, say
+from ..terminal.text import as_json, visible
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), default=7295, show_default=True, help="0 takes any free one.")
+@click.option("--host", metavar="ADDRESS", default="127.0.0.1", show_default=True, help="A loopback address.")
+@click.option("--allow-origin", metavar="URL", multiple=True, help="Let pages of this origin use the API.")
+@click.option("--max-runs", type=click.IntRange(1), default=256, show_default=True, help="Runs that are live at once.")
+@task_options
+def serve(port: int, host: str, allow_origin: tuple[str, ...], max_runs: int, json: bool, **options: Any) -> None:
+    """Serve the web page and the HTTP API, over the same threads as the terminal."""
+    from ...servers.http.server import Server, listen
+
+    token = os.environ.get("PAWL_TOKEN", "").strip() or secrets.token_urlsafe(32)
+    if not (token.isascii() and token.isprintable()):
+        raise UsageError("PAWL_TOKEN must be printable ASCII, since it is sent in a header.")
+    origins = [origin.rstrip("/") for origin in allow_origin]
+    if not all(origin.startswith(("http://", "https://")) for origin in origins):
+        raise UsageError("--allow-origin takes one site, such as http://localhost:3000.")
+    with listen(host, port) as listener, open_agent(options) as agent:
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        link = f"{url}/#token={quote(token, safe='')}"
+        line = as_json({"url": url, "link": link}) if json else link
+
+        def announce() -> None:
+            print(line, flush=True)
+            if has_screen():
+                say(visible(f"Open that link. New threads work in {agent.workspace}. Ctrl-C stops."), "dim")
+
+        Server(agent, token, origins, max_runs, announce).run([listener])

@@ -1,0 +1,1 @@
+"""Draws events and text on a terminal or in a pipe."""

@@ -1,0 +1,32 @@
+"""A waiting request, as text."""
+
+from typing import Any
+
+from ...agent.result import Request
+from .text import as_json, visible
+
+HEADINGS = {"approval": "Approval needed", "question": "Question", "uncertain": "Uncertain"}
+# A preview that begins so spells these arguments out.
+_IN_PREVIEW = {"--- ": ("content", "old", "new"), "$ ": ("command",)}
+
+
+def describe(request: Request) -> str:
+    if request.kind == "question":
+        return f"Question: {visible(request.description)}"
+    heading = f"{HEADINGS[request.kind]}: {visible(request.tool)}. {visible(request.description)}"
+    arguments = [f"  {visible(name)}: {as_json(value)}" for name, value in arguments_to_show(request).items()]
+    return "\n".join(filter(None, [heading, *arguments, visible(request.preview.rstrip("\n"))]))
+
+
+def arguments_to_show(request: Request) -> dict[str, Any]:
+    """All that the description and the preview do not already give in full."""
+    if request.kind == "question":
+        return {}
+    was_cut = request.preview.endswith(" not shown.]\n")
+    given = [name for start, names in _IN_PREVIEW.items() if request.preview.startswith(start) for name in names]
+    return {name: value for name, value in request.args.items() if was_cut or name not in given}
+
+
+def commands_for(request: Request) -> str:
+    first = f"pawl answer {request.id} TEXT" if request.kind == "question" else f"pawl approve {request.id}"
+    return f"  {first}\n  pawl reject {request.id} -m WHY"

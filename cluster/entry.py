@@ -1,5 +1,0 @@
-"""Aegra loads a graph by its file's path, outside any package, so this import cannot be relative."""
-
-from pawl.cluster.graph import agent  # pyright: ignore[reportMissingImports]
-
-__all__ = ["agent"]

@@ -1,0 +1,1 @@
+"""Wrappers around the model call that Pawl itself uses."""

@@ -1,0 +1,70 @@
+"""OpenAI's Responses API. LangChain translates both ways; transport, retries and the judging of calls are ours."""
+
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_openai.chat_models.base import (
+    _construct_lc_result_from_responses_api,
+    _construct_responses_api_payload,
+    _get_last_messages,
+)
+from openai.types.responses import Response
+
+from ..errors import TransientError
+from .history import with_unique_call_ids
+from .reply import Call, Piece, judge, why_empty
+from .request import Json, wire_name
+
+_KEPT_METADATA = ("id", "model_name", "model_provider", "status", "normalized_finish_reason", "incomplete_details")
+
+
+def responses_payload(messages: list[BaseMessage], options: Json, is_strict_off: bool, is_stateful: bool) -> Json:
+    options = {key: value for key, value in options.items() if key != "stream_options"}
+    if is_stateful:
+        unsent, previous = _get_last_messages(messages)
+        if previous:
+            messages, options["previous_response_id"] = list(unsent), previous
+    payload = _construct_responses_api_payload(messages, options, default_strict_off=is_strict_off)
+    payload["input"] = [
+        {**item, "name": wire_name(item["name"])} if item.get("type") == "function_call" else item
+        for item in payload["input"]
+    ]
+    return payload
+
+
+class ResponsesReply:
+    """Like `Reply`. The last event holds the whole response, so the others are only for showing."""
+
+    def __init__(self, tool_names: dict[str, str], output_version: str | None) -> None:
+        self.tool_names, self.output_version = tool_names, output_version
+        self.finish: str | None = None
+        self._response: Json = {}
+
+    def add(self, event: Json) -> Piece | None:
+        match event.get("type"):
+            case "response.output_text.delta":
+                return event["delta"], ""
+            case "response.reasoning_summary_text.delta":
+                return "", event["delta"]
+            case "response.completed" | "response.incomplete" | None:
+                self._response = event.get("response", event)
+                reason = (self._response.get("incomplete_details") or {}).get("reason", "stop")
+                self.finish = "length" if reason == "max_output_tokens" else reason
+        return None
+
+    def message(self, history: list[BaseMessage]) -> AIMessage:
+        if "output" not in self._response:
+            raise TransientError("The reply ended before it was complete. Try again later.")
+        response = Response.construct(**self._response)
+        result = _construct_lc_result_from_responses_api(response, output_version=self.output_version)
+        message: Any = result.generations[0].message
+        items = [item for item in response.output if item.type == "function_call"]
+        calls = [Call(item.call_id, item.name, item.arguments) for item in items]
+        custom = [call for call in message.tool_calls if call["id"] not in {item.call_id for item in items}]
+        valid, message.invalid_tool_calls = judge(calls, self.tool_names, is_cut=self.finish != "stop")
+        message.tool_calls = valid + custom
+        if all(item.type == "reasoning" for item in response.output):
+            raise why_empty(self.finish)
+        kept = {key: value for key, value in message.response_metadata.items() if key in _KEPT_METADATA}
+        message.response_metadata = {**kept, "finish_reason": self.finish}
+        return with_unique_call_ids(message, history)

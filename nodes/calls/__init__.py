@@ -1,0 +1,1 @@
+"""One tool call: its review, its claim in the ledger, its run and its result."""

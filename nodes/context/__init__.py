@@ -1,0 +1,1 @@
+"""What the model sees, and when it must stop."""

@@ -1,0 +1,1 @@
+"""Whether a call is allowed, asks a person or is forbidden. Start at `decide.py`."""

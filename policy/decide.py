@@ -1,0 +1,195 @@
+"""One policy for every call: allow, ask or forbid. The strictest wins."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from ..common.errors import UsageError
+from .action import Action
+from .hosts import host_covers, site_of
+from .places import absolute, concerns, glob_covers, glob_touches
+from .rules import Rule, parse_rule, rules_covering
+from .shell import WILD, Words, plain_line, spelt
+
+_CHANGES = ("write", "command", "unconfined", "own", "mcp", "remember")
+# Programs whose first argument says what they will do, and first arguments that do not.
+_WITH_SUBCOMMANDS = {"bun", "cargo", "git", "go", "npm", "pip", "pnpm", "uv", "yarn"}
+_OPEN_ENDED = {"config", "dlx", "exec", "run", "tool", "x"}
+
+
+@dataclass(frozen=True)
+class Policy:
+    # Absolute and with links resolved, as the protected paths and the targets of actions are.
+    workspace: Path
+    allow: tuple[str, ...] = ()
+    yes: bool = False
+    read_only: bool = False
+    ask: tuple[str, ...] = ()
+    forbid: tuple[str, ...] = ()
+    # Pawl's data folder, the user's settings and the loaded tool files.
+    protected: tuple[Path, ...] = ()
+    # Pawl's installation, where it lies in the workspace. It may be read like any other file.
+    own_code: tuple[Path, ...] = ()
+
+    def __post_init__(self) -> None:
+        # A malformed rule is refused now, and not in the middle of a task.
+        for text in (*self.allow, *self.ask, *self.forbid):
+            parse_rule(text)
+        for rule in map(parse_rule, (*self.ask, *self.forbid)):
+            rule.check_braces()
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What the caller found out about a call from its thread and from the network."""
+
+    address_is_quoted: bool = False
+    address_is_private: bool = False
+    untrusted_text: bool = False
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Literal["allow", "ask", "forbid"]
+    reason: str = ""
+    # The standing rule that let through a call which would otherwise ask.
+    rule: str | None = None
+    # The rule names a special file or a private host, which a tool reaches only with the action's seal.
+    needs_fingerprint: bool = field(default=False, compare=False)
+
+
+_NO_FACTS = Facts()
+
+
+def decide(policy: Policy, tool: str, action: Action, *, facts: Facts = _NO_FACTS) -> Verdict:
+    if policy.read_only and action.kind in _CHANGES:
+        return Verdict("forbid", "This task is read-only. Say what you would change instead.")
+    if rule := _first_touching(policy.forbid, policy, tool, action):
+        return Verdict("forbid", f"The user's rule {rule} forbids this. Go on without it, or say why it is needed.")
+    if action.kind == "unconfined":
+        return Verdict("ask", "It runs outside the sandbox, with all your rights.")
+    if rule := _first_touching(policy.ask, policy, tool, action):
+        return Verdict("ask", f"Your rule {rule} says to ask.")
+    rules = [parse_rule(text) for text in policy.allow]
+    patterns = [rule for rule in rules if rule.has_pattern_for(tool, action)]
+    by_name = [rule.text for rule in rules if rule.names(tool)]
+    broad = [*by_name, "--yes"] if policy.yes else by_name
+    # The guards against injected text give way to no name glob, as they do not to --yes.
+    by_exact_name = [tool] if tool in by_name else []
+    match action.kind:
+        case "harmless" | "question":
+            return Verdict("allow")
+        case "read" | "write":
+            return _on_file(policy, action, patterns, broad)
+        case "command":
+            return _on_command(policy, action.target, patterns, broad)
+        case "fetch":
+            return _on_fetch(action.target, facts, patterns, by_exact_name)
+        case "remember" if not facts.untrusted_text:
+            return Verdict("allow")
+        case "remember":
+            return _ask_unless(by_exact_name, "Text from outside is in this thread, and a memory outlasts it.")
+        case "own":
+            return _ask_unless(broad, "It is not marked read-only.")
+        case "mcp":
+            return _ask_unless(broad, "It is a tool of an MCP server.")
+
+
+def hidden_from(policy: Policy, tool: str, root: Path) -> Callable[[Path], bool]:
+    """What a listing or search must leave out. A rule that touches `root` itself was put to the call as a whole."""
+    rules = [parse_rule(text) for text in (*policy.forbid, *policy.ask)]
+    bans = [glob_touches(rule.pattern, policy.workspace) for rule in rules if rule.pattern and rule.holds_back(tool)]
+    bans = [touches for touches in bans if not touches(root)]
+    return lambda path: any(touches(path) for touches in bans)
+
+
+def _first_touching(rules: tuple[str, ...], policy: Policy, tool: str, action: Action) -> str | None:
+    actions = [action, *([replace(action, target=action.named)] if action.named else [])]
+    return next(
+        (text for text in rules for each in actions if parse_rule(text).touches(tool, each, policy.workspace)), None
+    )
+
+
+def _ask_unless(rules: list[str], reason: str, *, needs_fingerprint: bool = False) -> Verdict:
+    return Verdict("allow", rule=rules[0], needs_fingerprint=needs_fingerprint) if rules else Verdict("ask", reason)
+
+
+def _concerns(policy: Policy, path: str, action: Action) -> list[str]:
+    writing = action.kind == "write"
+    protected = (*policy.protected, *policy.own_code) if writing else policy.protected
+    return concerns(absolute(path, policy.workspace), policy.workspace, protected, writing=writing)
+
+
+def _on_file(policy: Policy, action: Action, patterns: list[Rule], broad: list[str]) -> Verdict:
+    special = _concerns(policy, action.target, action)
+    if action.kind == "read" and not special:
+        return Verdict("allow")
+    # A glob reaches a special file only if it is special in the same ways itself: `.git/**` does, and `**` does not.
+    named = [
+        rule.text
+        for rule in patterns
+        if glob_covers(rule.pattern, absolute(action.target, policy.workspace), policy.workspace)
+        and set(special) <= set(_concerns(policy, rule.pattern, action))
+    ]
+    if special:
+        return _ask_unless(named, f"{action.target} {special[0]}.", needs_fingerprint=True)
+    return _ask_unless(named + broad, f"It changes {action.target}.")
+
+
+def _on_command(policy: Policy, command: str, patterns: list[Rule], broad: list[str]) -> Verdict:
+    for text in (*policy.forbid, *policy.ask):
+        if parse_rule(text).may_be_hidden_in(command):
+            return Verdict("ask", f"It cannot be checked against your rule {text}.")
+    covering = ", ".join(rule.text for rule in rules_covering(patterns, command))
+    return _ask_unless([covering] if covering else broad, "It runs a command.")
+
+
+def _on_fetch(url: str, facts: Facts, patterns: list[Rule], broad: list[str]) -> Verdict:
+    if site_of(url) is None:
+        return Verdict("ask", "The address does not plainly say which host it leads to.")
+    covering = [rule for rule in patterns if host_covers(rule.pattern, url)]
+    if facts.address_is_private:
+        named = [rule.text for rule in covering if rule.pattern.partition(":")[0].rstrip(".") != "*"]
+        return _ask_unless(named, "The address is on this machine or a private network.", needs_fingerprint=True)
+    if facts.address_is_quoted:
+        return Verdict("allow")
+    return _ask_unless([rule.text for rule in covering] + broad, "The model composed this address itself.")
+
+
+def suggest_rule(policy: Policy, tool: str, action: Action) -> str | None:
+    """The narrow rule that "always" at a prompt adds, or None if no rule would let this call through."""
+    if "*" in tool or not (text := _narrow_rule(policy, tool, action)):
+        return None
+    try:
+        alone = replace(policy, allow=(text,), yes=False)
+    except UsageError:
+        return None
+    worst = Facts(address_is_private=True, untrusted_text=True)
+    return text if decide(alone, tool, action, facts=worst).outcome == "allow" else None
+
+
+def _narrow_rule(policy: Policy, tool: str, action: Action) -> str | None:
+    match action.kind:
+        case "read" | "write":
+            path = absolute(action.target, policy.workspace)
+            if path.is_relative_to(policy.workspace):
+                path = path.relative_to(policy.workspace)
+            folder_will_do = len(path.parts) > 1 and not _concerns(policy, action.target, action)
+            glob = (path.parent / "**" if folder_will_do else path).as_posix()
+            return None if "*" in str(path) else f"{tool}({'./' if glob.startswith('~') else ''}{glob})"
+        case "command":
+            line = plain_line(action.target)
+            return line and f"run_command({spelt(replace(line, commands=tuple(map(_widened, line.commands))))})"
+        case "fetch":
+            site = site_of(action.target)
+            return site and f"fetch_url({':'.join(filter(None, site))})"
+        case _:
+            return tool
+
+
+def _widened(words: Words) -> Words:
+    """`npm install react` gives `npm install *`; `rm -r build` stays as it is."""
+    if len(words) > 1 and words[0] in _WITH_SUBCOMMANDS and words[1].isalpha() and words[1] not in _OPEN_ENDED:
+        return (*words[:2], WILD)
+    return words

@@ -1,0 +1,1 @@
+"""Finds and hides secrets and personal data."""

@@ -1,0 +1,1 @@
+"""The three servers, and what they share: the page, request schemas and serialisation."""

@@ -1,0 +1,1 @@
+"""`pawl worker`: the graph under Aegra, on Postgres and Redis."""

@@ -1,0 +1,63 @@
+"""Starts one worker: Aegra's API and its run executor, in this process."""
+
+import json
+import os
+import socket
+import sys
+from collections.abc import Callable, Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+
+from ...agent.settings.home import data_folder
+from ...agent.settings.load import parse
+from ...common.errors import UsageError
+from .users import users
+
+SETUP_VARIABLE = "PAWL_WORKER_SETUP"
+_FIXED = {
+    "AEGRA_CONFIG": str(Path(__file__).with_name("aegra.json")),
+    "REDIS_BROKER_ENABLED": "true",
+    "CRON_ENABLED": "false",
+}
+_DEFAULTS = {"LOG_LEVEL": "WARNING", "ENV_MODE": "PRODUCTION"}
+
+
+def launch(
+    host: str, port: int, workspace: Path | None, options: Mapping[str, Any], announce: Callable[[str], None]
+) -> None:
+    if sys.version_info < (3, 12):
+        raise UsageError("A worker needs Python 3.12 or later, as Aegra does. Install Pawl's extra `cluster` there.")
+    if not find_spec("aegra_api"):
+        raise UsageError('A worker needs an extra. In the clone, run: pip install ".[cluster]"')
+    if unset := [name for name in ("DATABASE_URL", "REDIS_URL") if not os.environ.get(name)]:
+        raise UsageError(f"Set {' and '.join(unset)}, to the Postgres and Redis that all workers share.")
+    users()
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise UsageError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from error
+    port = listener.getsockname()[1]
+    # By port, since several workers on one machine may share the data folder.
+    setup = {"folder": str(data_folder() / f"worker-{port}"), "workspace": workspace and str(workspace)}
+    setup_json = json.dumps({**setup, "options": parse(options, "option", Path.cwd)})
+    os.environ.update({**_DEFAULTS, **os.environ, **_FIXED, SETUP_VARIABLE: setup_json})
+
+    from . import aegra
+    from .graph import worker
+
+    # A bad setting is told now, and not to the first client.
+    worker().prepare()
+
+    class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            async with aegra.starting_alone():
+                await super().startup(sockets)
+            if self.started:
+                announce(f"http://{f'[{host}]' if ':' in host else host}:{port}")
+
+    quiet = {"log_config": None, "access_log": False, "server_header": False}
+    config = uvicorn.Config(aegra.application(), lifespan="on", ws="none", timeout_graceful_shutdown=2, **quiet)
+    Server(config).run([listener])

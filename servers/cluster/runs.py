@@ -1,0 +1,86 @@
+"""Starting a run. Aegra would take any input, config or command, so it gets only what is rebuilt here."""
+
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Request
+from langchain_core.messages import HumanMessage
+from langgraph.types import StateSnapshot
+
+from ...agent.builder import BuiltAgent
+from ...checkpoints.calls import open_calls
+from ...checkpoints.ledger import REAL_SAVER, ledger_for
+from ...common.errors import RefusedAnswer, UsageError
+from ...common.sync_async import ASYNC
+from ...nodes.approval import check_answer
+from ..http.streamed_run import Answer
+from ..schemas import NewRun, read
+from ..serialize import Json
+from . import aegra
+from .graph import agent, worker
+
+router = APIRouter(prefix="/threads/{thread_id}")
+
+
+@router.get("/calls")
+async def calls(request: Request, thread_id: str) -> Json:
+    state = await _state_for(request.state.user, thread_id)
+    ledger = ledger_for({"configurable": {"thread_id": thread_id, REAL_SAVER: aegra.saver()}}, ASYNC)
+    return Json(await open_calls(ledger.get, state.values.get("messages", [])))
+
+
+@router.post("/runs")
+@router.post("/runs/stream")
+@router.post("/runs/wait")
+async def start(request: Request, thread_id: str) -> Any:
+    body, user = await read(request, NewRun), request.state.user
+    state = await _state_for(user, thread_id, may_be_new=body.if_not_exists == "create")
+    if (body.checkpoint or body).checkpoint_id not in (None, state.config.get("configurable", {}).get("checkpoint_id")):
+        raise HTTPException(409, "That is not the thread's latest checkpoint.")
+    order, prepared = body.order(), await ASYNC.offload(worker().prepare)
+    if isinstance(order, Answer):
+        fields = {"command": {"resume": _resume(order, state, prepared)}}
+        # After a run that failed or was cancelled, Aegra forgets that the thread still waits.
+        waiting = "UPDATE thread SET status = 'interrupted' WHERE thread_id = %s AND status IN ('idle', 'error')"
+        await aegra.rows(waiting, thread_id)
+    elif order:
+        fields = {"input": {"messages": _messages(order, state, prepared)}}
+    elif state.created_at:
+        fields = {"checkpoint": {}}
+    else:
+        raise UsageError("The thread holds no task yet. Send a message as input.")
+    how = {"assistant_id": body.assistant_id, "stream_mode": body.stream_mode}
+    how["on_disconnect"] = body.on_disconnect or "continue"
+    return await aegra.start_run(request.url.path.rpartition("/runs")[2].strip("/"), thread_id, fields | how, user)
+
+
+async def _state_for(user: str, thread_id: str, *, may_be_new: bool = False) -> StateSnapshot:
+    owners = await aegra.rows("SELECT user_id FROM thread WHERE thread_id = %s", thread_id)
+    if owners != [{"user_id": user}] and (owners or not may_be_new):
+        raise HTTPException(404, f"Thread '{thread_id}' not found")
+    return await agent.copy({"checkpointer": aegra.saver()}).aget_state({"configurable": {"thread_id": thread_id}})
+
+
+def _messages(order: list[HumanMessage], state: StateSnapshot, prepared: BuiltAgent) -> list[dict[str, Any]]:
+    """Masked here, since Aegra stores a run's input before the graph sees it."""
+    if not all(message.text.strip() for message in order):
+        raise UsageError("The task is empty. Say what to do.")
+    ids = [message.id for message in order if message.id]
+    if len({*ids} - {message.id for message in state.values.get("messages", [])}) < len(ids):
+        raise HTTPException(409, "The thread has a message with that id already.")
+    return [{"role": "user", "content": prepared.privacy.for_input(each.text), "id": each.id} for each in order]
+
+
+def _resume(answer: Answer, state: StateSnapshot, prepared: BuiltAgent) -> Any:
+    """Checked here, since Aegra would report a refused answer as a failed run, and without its cause."""
+    pause = next((each for each in state.interrupts if answer.interrupt_id in (each.id, "", None)), None)
+    if pause is None:
+        raise RefusedAnswer("That pause is not waiting on this thread. It may be answered already.")
+    requests = [
+        {"tool": action["name"], "args": action["args"], "allowed": review["allowed_decisions"]}
+        for action, review in zip(pause.value["action_requests"], pause.value["review_configs"], strict=True)
+    ]
+    resume: Any = answer.as_resume([request["tool"] for request in requests], prepared.privacy)
+    try:
+        return {pause.id: check_answer(prepared.setup, requests, resume)}
+    except ValueError as error:
+        raise RefusedAnswer(f"The answer was refused, and the request is still pending: {error}.") from None

@@ -1,0 +1,1 @@
+"""`pawl serve`: the LangGraph HTTP API, over one `Agent`."""

@@ -1,0 +1,210 @@
+"""What a client may send. Anything that would steer the agent, other than a user's words or decisions, is refused."""
+
+from typing import Annotated, Any, Literal, Self, TypeVar
+from uuid import UUID
+
+import orjson
+from langchain_core.messages import HumanMessage
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from starlette.requests import Request
+
+from ..common.errors import UsageError
+from .http.streamed_run import Answer, Order
+from .serialize import encode
+
+MAX_DEPTH, MAX_METADATA_BYTES = 32, 16 * 1024
+Body = TypeVar("Body", bound=BaseModel)
+
+
+async def read(request: Request, shape: type[Body]) -> Body:
+    try:
+        data = orjson.loads(await request.body() or b"{}")
+    except orjson.JSONDecodeError as error:
+        raise UsageError(f"The body is not valid JSON: {error}.") from None
+    level = [data]
+    for _ in range(MAX_DEPTH):
+        nests = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [inner for nest in nests for inner in nest]
+    if level:
+        raise UsageError(f"The body is nested more than {MAX_DEPTH} deep.")
+    try:
+        return shape.model_validate(data)
+    except ValidationError as error:
+        raise UsageError(explain(error.errors())) from None
+
+
+def explain(faults: Any) -> str:
+    """Says where and why, without repeating the input."""
+    lines = (
+        f"{'.'.join(map(str, fault['loc'])) or 'body'}: {fault['msg'].removeprefix('Value error, ')}"
+        for fault in faults[:5]
+    )
+    return "; ".join(lines)[:2000] + "."
+
+
+def _refused(why: str) -> Any:
+    def check(value: Any) -> None:
+        if value:
+            raise ValueError(why)
+
+    return AfterValidator(check)
+
+
+def small(metadata: dict[str, Any] | None) -> dict[str, Any]:
+    if len(encode(metadata)) > MAX_METADATA_BYTES:
+        raise UsageError(f"metadata must be under {MAX_METADATA_BYTES:,} bytes")
+    if not isinstance((metadata or {}).get("title", ""), str):
+        raise UsageError("a title must be text")
+    return metadata or {}
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+Mode = Literal["values", "updates", "messages-tuple", "messages", "custom"]
+Metadata = Annotated[dict[str, Any], BeforeValidator(lambda value: value or {}), AfterValidator(small)]
+Limit = Annotated[int, Field(ge=1, le=1000)]
+Offset = Annotated[int, Field(ge=0, le=10**9)]
+Unsupported = Annotated[Any, _refused("this server does not support it")]
+ServersChoice = Annotated[Any, _refused("the workspace, model, tools and policy are set where the server is started")]
+Forged = Annotated[Any, _refused("a client can send only a user's text, or decisions about waiting calls")]
+
+
+class _Exact(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Text(BaseModel):
+    type: Literal["text"]
+    text: str
+
+
+class _Message(_Exact):
+    role: Literal["user", "human"] = "user"
+    type: Literal["user", "human"] = "human"
+    content: Annotated[list[_Text], BeforeValidator(lambda v: [{"type": "text", "text": v}] if type(v) is str else v)]
+    id: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")] | None = None
+    name: Forged = None
+    additional_kwargs: Forged = None
+    response_metadata: Forged = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_shorthand(cls, value: Any) -> Any:
+        if isinstance(value, list) and len(value) == 2:
+            return {"role": value[0], "content": value[1]}
+        return {"content": value} if isinstance(value, str) else value
+
+
+class _Input(_Exact):
+    messages: Annotated[list[_Message], BeforeValidator(_listed), Field(min_length=1, max_length=100)]
+    context: ServersChoice = None
+
+
+class _Edit(_Exact):
+    name: str
+    args: dict[str, Any]
+
+
+class _Decision(_Exact):
+    type: str
+    message: str | None = None
+    edited_action: _Edit | None = None
+
+
+class _Decisions(_Exact):
+    decisions: list[_Decision]
+
+
+class _Command(_Exact):
+    update: Forged = None
+    goto: Forged = None
+    # By interrupt id, or under "" for whichever pause is open.
+    resume: Annotated[
+        dict[Annotated[str, Field(pattern="^([0-9a-f]{32})?$")], _Decisions],
+        BeforeValidator(lambda value: {"": value} if isinstance(value, dict) and "decisions" in value else value),
+        Field(min_length=1, max_length=1),
+    ]
+
+
+class _Config(BaseModel):
+    configurable: ServersChoice = None
+
+
+class Checkpoint(BaseModel):
+    checkpoint_id: str | None = None
+
+
+class NewRun(Checkpoint):
+    """Fields that are not named here, such as `durability` or `multitask_strategy`, have no effect."""
+
+    assistant_id: str
+    input: _Input | None = None
+    command: _Command | None = None
+    stream_mode: Annotated[list[Mode], BeforeValidator(lambda value: _listed(value or "values"))] = ["values"]
+    metadata: Metadata = {}
+    checkpoint: Checkpoint | None = None
+    if_not_exists: Literal["create", "reject"] | None = None
+    on_disconnect: Literal["cancel", "continue"] | None = None
+    config: _Config | None = None
+    context: ServersChoice = None
+    webhook: Unsupported = None
+    interrupt_before: Unsupported = None
+    interrupt_after: Unsupported = None
+    after_seconds: Unsupported = None
+
+    @model_validator(mode="after")
+    def _one_order(self) -> Self:
+        if self.input and self.command:
+            raise ValueError("send input or a command, not both")
+        return self
+
+    def order(self) -> Order:
+        if self.command:
+            [(interrupt_id, answer)] = self.command.resume.items()
+            return Answer([each.model_dump(exclude_none=True) for each in answer.decisions], interrupt_id)
+        return self.input and [
+            HumanMessage("\n".join(block.text for block in each.content), id=each.id) for each in self.input.messages
+        ]
+
+
+class Labels(BaseModel):
+    metadata: Metadata = {}
+    ttl: Unsupported = None
+
+
+class NewThread(Labels):
+    thread_id: UUID | None = None
+    if_exists: Literal["raise", "do_nothing"] | None = None
+    supersteps: Forged = None
+
+
+class Search(BaseModel):
+    metadata: Metadata = {}
+    limit: Limit = 10
+    offset: Offset = 0
+    select: list[str] | None = None
+
+
+class AssistantSearch(Search):
+    graph_id: str | None = None
+
+
+class ThreadSearch(Search):
+    ids: list[str] | None = None
+    status: Literal["idle", "busy", "interrupted", "error"] | None = None
+    sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] | None = None
+    sort_order: Literal["asc", "desc"] | None = None
+    values: Unsupported = None
+
+
+class History(Search):
+    before: Annotated[
+        Checkpoint | None,
+        BeforeValidator(lambda v: v.get("configurable", v) if isinstance(v, dict) else v and {"checkpoint_id": v}),
+    ] = None
+
+
+class StateAt(BaseModel):
+    checkpoint: Checkpoint

@@ -1,0 +1,1 @@
+"""`pawl studio`: the graph under `langgraph dev`."""

@@ -1,0 +1,1 @@
+"""Reading, searching and changing files. Start at `tools.py`."""

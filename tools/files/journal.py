@@ -1,0 +1,130 @@
+"""What the file tools read and changed in a thread, kept in its ledger so that it outlives the process."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import ormsgpack
+
+from ...checkpoints.database import Database
+
+# Each entry is `files/change/N`. The first of a task for a file also has `files/original/N`, its former content.
+_ALL, _CHANGE, _ORIGINAL = "files/", "files/change/", "files/original/"
+# For each file, what the model has seen of the version that it last read or wrote.
+_SEEN = "files/seen/"
+END = 2**62
+_ONE = "SELECT value FROM ledger WHERE key = ? AND thread_id = ?"
+_UNDER = "key >= ?1 AND key < ?1 || '~' AND thread_id = ?2"
+
+
+@dataclass(frozen=True)
+class Entry:
+    task: str
+    # Paths are bytes, since a name need not be valid Unicode.
+    path: bytes
+    # The file's fingerprints.
+    before: str
+    after: str
+    is_edit: bool
+    # None if there was no file.
+    mode: int | None
+    new_folders: list[bytes]
+    # Where the file is now, if its workspace has moved since. The fingerprints still go by `path`.
+    moved_to: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Seen:
+    fingerprint: str
+    # Ranges of characters, in order and apart. The file's last page has no end: it is `END`.
+    ranges: list[list[int]]
+
+    @property
+    def is_whole(self) -> bool:
+        return self.ranges == [[0, END]]
+
+
+@dataclass(frozen=True)
+class Journal:
+    database: Database
+    thread_id: str
+
+    def entries(self) -> dict[int, Entry]:
+        """By number, oldest first."""
+        rows = self.database.rows(f"SELECT key, value FROM ledger WHERE {_UNDER} ORDER BY key", _CHANGE, self.thread_id)
+        with self.database.decoding():
+            return {int(key.removeprefix(_CHANGE)): Entry(**ormsgpack.unpackb(value)) for key, value in rows}
+
+    def original(self, number: int) -> bytes | None:
+        rows = self.database.rows(_ONE, _key(_ORIGINAL, number), self.thread_id)
+        with self.database.decoding():
+            return ormsgpack.unpackb(rows[0][0])
+
+    @contextmanager
+    def recording(self, entry: Entry, old_bytes: bytes | None) -> Iterator[None]:
+        """Store the entry, then let the block make the change. It is struck out if the system refuses that."""
+        earlier = self.entries()
+        number = max(earlier, default=0) + 1
+        records: dict[str, object] = {_key(_CHANGE, number): entry}
+        if not any((each.task, each.path) == (entry.task, entry.path) for each in earlier.values()):
+            records[_key(_ORIGINAL, number)] = old_bytes
+        with self.database.transaction():
+            for key, value in records.items():
+                self._put(key, value)
+        try:
+            yield
+        except OSError:
+            for key in records:
+                self._remove(key)
+            raise
+
+    def seen(self, path: Path) -> Seen | None:
+        rows = self.database.rows(_ONE, _seen_key(path), self.thread_id)
+        with self.database.decoding():
+            return Seen(**ormsgpack.unpackb(rows[0][0])) if rows else None
+
+    def mark_seen(self, path: Path, fingerprint: str, start: int = 0, end: int = END) -> None:
+        with self.database.transaction():
+            seen = self.seen(path)
+            ranges: list[list[int]] = []
+            for first, last in sorted(
+                [[start, end], *(seen.ranges if seen and seen.fingerprint == fingerprint else ())]
+            ):
+                if ranges and first <= ranges[-1][1]:
+                    ranges[-1][1] = max(ranges[-1][1], last)
+                else:
+                    ranges.append([first, last])
+            self._put(_seen_key(path), Seen(fingerprint, ranges))
+
+    def relocate(self, old: Path, new: Path) -> None:
+        """The workspace has moved."""
+
+        def moved(path: bytes) -> bytes:
+            place = Path(os.fsdecode(path))
+            return os.fsencode(new / place.relative_to(old)) if place.is_relative_to(old) else path
+
+        for number, entry in self.entries().items():
+            folders = [*map(moved, entry.new_folders)]
+            entry = replace(entry, moved_to=moved(entry.moved_to or entry.path), new_folders=folders)
+            self._put(_key(_CHANGE, number), entry)
+
+    def clear(self) -> None:
+        self._remove(_ALL)
+
+    def _put(self, key: str, value: object) -> None:
+        query = "INSERT OR REPLACE INTO ledger (key, thread_id, type, value) VALUES (?, ?, 'msgpack', ?)"
+        self.database.rows(query, key, self.thread_id, ormsgpack.packb(value))
+
+    def _remove(self, prefix: str) -> None:
+        self.database.rows(f"DELETE FROM ledger WHERE {_UNDER}", prefix, self.thread_id)
+
+
+def _seen_key(path: Path) -> str:
+    return _SEEN + hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+
+
+def _key(prefix: str, number: int) -> str:
+    return f"{prefix}{number:09}"

@@ -1,0 +1,1 @@
+"""Commands, background jobs and their sandbox. Start at `tools.py`."""

@@ -1,0 +1,1 @@
+"""Fetching and searching the web. Start at `tools.py`."""
