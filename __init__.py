@@ -1,7 +1,6 @@
 """Pawl: a tool-calling agent that asks before it acts and never repeats a side effect on its own."""
 
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -21,9 +20,6 @@ if TYPE_CHECKING:
     from .tools.traits import call_key as call_key
     from .tools.traits import read_only as read_only
     from .tools.traits import safe_to_repeat as safe_to_repeat
-
-# The package's own folder.
-ROOT = Path(__file__).parent
 
 # Importing LangGraph takes seconds, and commands that only read must not pay for it.
 _HOMES = {

@@ -3,26 +3,28 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import HumanMessage
 from langchain_core.tools import BaseTool
 
 from ..checkpoints.saver import SqliteCheckpointer
-from ..common.errors import RefusedAnswer, UsageError
-from ..common.events import Listener
+from ..common.errors import UsageError
+from ..common.events import Arguments, Listener
 from ..common.sync_async import background_loop
+from ..common.text import well_formed
 from ..models.presets import split_model
-from .builder import AgentBuilder
+from .builder import AgentBuilder, BuiltAgent
 from .result import Interrupted, Result
 from .runs import Runs
 from .settings.endpoint import choose_endpoint
 from .settings.home import THREADS_FILE, data_folder, delete_thread
 from .settings.load import load_settings, parse
-from .tasks import Tasks
+from .stored_thread import Caller, StoredThread
 from .threads.forks import fork_thread
 from .threads.undo import Undone, undo_last_task
 from .threads.workspaces import move_thread
@@ -61,59 +63,48 @@ class Agent:
         self.threads = self.saver.threads
         objects = [as_tool(each) for each in tools if not isinstance(each, str | os.PathLike)]
         builder = AgentBuilder(self.home, self.saver, None if isinstance(model, str) else model, objects)
-        self.tasks = Tasks(builder, self.workspace, self.options)
-        self._runs = Runs(self.tasks)
+        self.caller = Caller(builder, self.workspace, self.options)
 
     def run(self, task: str, thread: str | None = None, *, on_event: Listener | None = None) -> Result:
         """Start a task: in a new thread, or in `thread`, which is made if it is a new name."""
-        return _wait(lambda result: self._runs.start(result, on_event, task, thread))
+        return self._wait(on_event, lambda runs: runs.start([HumanMessage(well_formed(task))], thread))
 
     def resume(self, thread: str, *, on_event: Listener | None = None) -> Result:
         """Go on after a crash, Ctrl-C, an error or the step limit."""
-        return _wait(lambda result: self._runs.resume(result, on_event, thread))
+        return self._wait(on_event, lambda runs: runs.resume(thread))
 
     def approve(
-        self,
-        request: str,
-        edit: dict[str, Any] | None = None,
-        *,
-        always: bool = False,
-        on_event: Listener | None = None,
+        self, request: str, edit: Arguments | None = None, *, always: bool = False, on_event: Listener | None = None
     ) -> Result:
         """Let one waiting call run, with the arguments in `edit` changed, and go on.
 
         `always` also adds the request's `rule` to its thread.
         """
-        return _wait(lambda result: self._approve(result, on_event, request, edit, always))
+        return self._wait(on_event, lambda runs: runs.decide(request, "approve", edit, always=always))
 
     def reject(self, request: str, reason: str | None = None, *, on_event: Listener | None = None) -> Result:
-        return _wait(lambda result: self._runs.decide(result, on_event, request, "reject", reason))
+        return self._wait(on_event, lambda runs: runs.decide(request, "reject", reason))
 
     def answer(self, request: str, text: str, *, on_event: Listener | None = None) -> Result:
         """Answer a question, or give a waiting call its result by hand."""
-        return _wait(lambda result: self._runs.decide(result, on_event, request, "respond", text))
+        return self._wait(on_event, lambda runs: runs.decide(request, "respond", text))
 
     async def arun(self, task: str, thread: str | None = None, *, on_event: Listener | None = None) -> Result:
-        return await self._runs.start(Result(), on_event, task, thread)
+        return await Runs(self.caller, on_event).start([HumanMessage(well_formed(task))], thread)
 
     async def aresume(self, thread: str, *, on_event: Listener | None = None) -> Result:
-        return await self._runs.resume(Result(), on_event, thread)
+        return await Runs(self.caller, on_event).resume(thread)
 
     async def aapprove(
-        self,
-        request: str,
-        edit: dict[str, Any] | None = None,
-        *,
-        always: bool = False,
-        on_event: Listener | None = None,
+        self, request: str, edit: Arguments | None = None, *, always: bool = False, on_event: Listener | None = None
     ) -> Result:
-        return await self._approve(Result(), on_event, request, edit, always)
+        return await Runs(self.caller, on_event).decide(request, "approve", edit, always=always)
 
     async def areject(self, request: str, reason: str | None = None, *, on_event: Listener | None = None) -> Result:
-        return await self._runs.decide(Result(), on_event, request, "reject", reason)
+        return await Runs(self.caller, on_event).decide(request, "reject", reason)
 
     async def aanswer(self, request: str, text: str, *, on_event: Listener | None = None) -> Result:
-        return await self._runs.decide(Result(), on_event, request, "respond", text)
+        return await Runs(self.caller, on_event).decide(request, "respond", text)
 
     def fork(self, thread: str, at: int | None = None, name: str | None = None) -> str:
         """Make a new thread of the first `at` steps of another, and return its id."""
@@ -121,7 +112,7 @@ class Agent:
 
     def compact(self, thread: str, *, on_event: Listener | None = None) -> Result:
         """Shorten what the model sees of a thread now, without waiting for its window to fill."""
-        return _wait(lambda result: self._runs.compact(result, on_event, thread))
+        return self._wait(on_event, lambda runs: runs.compact(thread))
 
     def undo(self, thread: str) -> Undone:
         """Put back the files that the thread's last task changed with its file tools."""
@@ -142,7 +133,13 @@ class Agent:
             # The old address was the old provider's.
             options.pop("base_url", None)
         choose_endpoint(load_settings(self.home, self.workspace, options))
-        self.options = self.tasks.options = options
+        self.options = self.caller.options = options
+
+    def warm_up(self, thread_id: str | None = None) -> BuiltAgent:
+        """Load the model and tools that a new task would use, ahead of it."""
+        thread = StoredThread(self.caller, thread_id or "")
+        thread.row = self.threads.by_id(thread.id)
+        return thread.build_for_new_task()
 
     def close(self) -> None:
         self.saver.close()
@@ -153,31 +150,21 @@ class Agent:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    async def _approve(
-        self, result: Result, listener: Listener | None, request: str, edit: Any, always: bool
-    ) -> Result:
-        if always and edit is not None:
-            raise RefusedAnswer("The rule was made for the call as it stands. Give either an edit or always.")
-        if always:
-            self.tasks.allow_always(request.strip().lower())
-        return await self._runs.decide(result, listener, request, "approve", edit)
+    def _wait(self, listener: Listener | None, start: Callable[[Runs], Awaitable[Result]]) -> Result:
+        """Runs happen on the background loop, so Ctrl-C never lands inside a write: it cancels between two."""
+        runs, ended = Runs(self.caller, listener), threading.Event()
 
+        async def to_its_end() -> Result:
+            try:
+                return await start(runs)
+            finally:
+                ended.set()
 
-def _wait(run: Callable[[Result], Coroutine[Any, Any, Result]]) -> Result:
-    """Runs happen on the background loop, so Ctrl-C never lands inside a write: it cancels between two."""
-    result, ended = Result(), threading.Event()
-
-    async def to_its_end() -> Result:
+        future = asyncio.run_coroutine_threadsafe(to_its_end(), background_loop())
         try:
-            return await run(result)
-        finally:
-            ended.set()
-
-    future = asyncio.run_coroutine_threadsafe(to_its_end(), background_loop())
-    try:
-        return future.result()
-    except KeyboardInterrupt:
-        future.cancel()
-        with suppress(KeyboardInterrupt):
-            ended.wait(_SECONDS_TO_STOP)
-        raise Interrupted(result) from None
+            return future.result()
+        except KeyboardInterrupt:
+            future.cancel()
+            with suppress(KeyboardInterrupt):
+                ended.wait(_SECONDS_TO_STOP)
+            raise Interrupted(runs.result) from None

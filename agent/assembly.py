@@ -39,6 +39,7 @@ from ..tools.web.tools import web_tools
 from .policy_check import ProductPolicyCheck
 from .privacy import Privacy
 from .settings.endpoint import choose_fallback
+from .settings.files import read_text
 from .settings.home import protected_folders
 from .settings.load import Settings
 from .user_tools import load_tools
@@ -94,8 +95,11 @@ def assemble(
     return AgentSpec(
         model=model,
         toolbox=toolbox,
-        gate=ProductPolicyCheck(policy, toolbox, model, privacy),
-        around_model=[SystemPrompt(prompt, settings.workspace, window, privacy), recall],
+        policy=ProductPolicyCheck(policy, toolbox, model, privacy),
+        around_model=[
+            SystemPrompt(prompt, settings.workspace, window, lambda file: privacy.redacted(read_text(file))),
+            recall,
+        ],
         around_tool=[_without_own_pauses],
         max_steps=settings.max_steps,
         compaction=Compaction(model, window, settings.compaction, overhead=text_tokens(prompt)),
@@ -151,7 +155,7 @@ def _builtin_tools(
     ]
 
 
-async def _without_own_pauses(step: NodeContext, request: Any, inner: Handler) -> Any:
+async def _without_own_pauses(context: NodeContext, request: Any, inner: Handler) -> Any:
     """Front ends can answer only the approval node, so a tool's own `interrupt()` would leave the thread stuck."""
     try:
         return await inner(request)

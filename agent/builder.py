@@ -13,10 +13,10 @@ from langchain_core.tools import BaseTool
 from ..checkpoints.saver import SqliteCheckpointer
 from ..checkpoints.store import SqliteStore
 from ..common.errors import UsageError
-from ..common.events import report
+from ..common.events import notice
 from ..graph.compile import compile_graph
 from ..graph.guarded import GuardedGraph
-from ..models.endpoint import Endpoint
+from ..models.endpoint import Endpoint, without_secrets
 from ..nodes.spec import AgentSpec
 from ..tools.knowledge.base import KnowledgeBase
 from ..tools.mcp.tools import mcp_tools
@@ -33,7 +33,7 @@ _GRAPHS_KEPT = 16
 
 @dataclass(frozen=True)
 class BuiltAgent:
-    setup: AgentSpec
+    spec: AgentSpec
     graph: GuardedGraph
     settings: Settings
     endpoint: Endpoint | None
@@ -41,6 +41,11 @@ class BuiltAgent:
     @cached_property
     def privacy(self) -> Privacy:
         return Privacy.of(self.settings)
+
+    @property
+    def server(self) -> str:
+        """The model's address, as a trace may show it."""
+        return without_secrets(getattr(self.spec.model, "openai_api_base", None) or "")
 
 
 class AgentBuilder:
@@ -58,7 +63,7 @@ class AgentBuilder:
     def store(self) -> SqliteStore:
         return SqliteStore(self.home / MEMORY_FILE)
 
-    def prepare(self, workspace: Path, options: Mapping[str, Any], last_used: Mapping[str, Any] | None) -> BuiltAgent:
+    def build(self, workspace: Path, options: Mapping[str, Any], last_used: Mapping[str, Any] | None) -> BuiltAgent:
         """May block for long: it can download and start the embedded model."""
         if not workspace.is_dir():
             raise UsageError(f"This thread's workspace, {workspace}, is gone. Bring the folder back to go on.")
@@ -84,19 +89,19 @@ class AgentBuilder:
             if (key := (settings, endpoint, versions, knowledge)) not in self._graphs:
                 if len(self._graphs) >= _GRAPHS_KEPT:
                     del self._graphs[next(iter(self._graphs))]
-                self._graphs[key] = self._build(settings, endpoint, served, knowledge)
+                self._graphs[key] = self._compile(settings, endpoint, served, knowledge)
             return BuiltAgent(*self._graphs[key], settings, endpoint)
 
-    def _build(
+    def _compile(
         self, settings: Settings, endpoint: Endpoint | None, served: list[BaseTool], knowledge: KnowledgeBase | None
     ) -> tuple[AgentSpec, GuardedGraph]:
         tools = [*served, *own_tools(settings), *self._tools]
         model = connect(settings, endpoint) if endpoint else self._model
         assert model is not None
-        setup = assemble(settings, model, tools, self.saver.database, knowledge)
-        return setup, compile_graph(setup, checkpointer=self.saver, store=self.store)
+        spec = assemble(settings, model, tools, self.saver.database, knowledge)
+        return spec, compile_graph(spec, checkpointer=self.saver, store=self.store)
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:
             self._said.add(text)
-            report("notice", text=text)
+            notice(text)

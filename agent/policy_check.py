@@ -12,16 +12,15 @@ from langchain_core.messages import AnyMessage, ToolCall
 from langchain_core.tools import BaseTool
 from langgraph.runtime import Runtime
 
-from ..checkpoints.records import WHOLE_ID
-from ..common.events import report
+from ..checkpoints.records import WHOLE_ID, Ask
 from ..middleware.system_prompt import instruction_files
 from ..nodes.calls.effects import digest
-from ..nodes.calls.toolbox import Toolbox
-from ..nodes.side_calls import side_call
-from ..nodes.spec import Allow, Ask, Forbid, NodeContext
+from ..nodes.calls.toolbox import TRY_AGAIN, Toolbox
+from ..nodes.context.compaction import side_call
+from ..nodes.spec import Allow, Forbid, NodeContext, Verdict
 from ..nodes.state import State, history_stats, is_from_user
 from ..policy.action import Action
-from ..policy.decide import Facts, Policy, decide, suggest_rule
+from ..policy.decide import Facts, Policy, Ruling, decide, suggest_rule
 from ..policy.injection import Source, intent_holds, intent_prompt, is_quoted
 from ..policy.redaction.masking import holds_mask, masked, secrets_in
 from ..policy.redaction.secret_values import known_secret
@@ -30,10 +29,15 @@ from ..tools.web.addresses import is_private, resolves_privately
 from .privacy import Privacy
 
 _MASKED = (
-    "Error: the arguments hold a [masked:…] placeholder, which would overwrite the real value. "
+    "the arguments hold a [masked:…] placeholder, which would overwrite the real value. "
     "Leave that part as it is: change only other text, with edit_file."
 )
-_OFF_COURSE = "Text from the web or an MCP server is in this thread, and this call may not be what you asked for."
+_HARMLESS = Action("harmless")
+_OFF_COURSE = Ruling(
+    "ask",
+    "Text from the web or an MCP server is in this thread, and this call may not be what you asked for.",
+    cause="off course",
+)
 # Their results are made of what the model wrote, so an address in one is the model's own.
 _ECHOING = {"calculate", "get_weather", "plan"}
 _WITHOUT_OUTSIDE_TEXT = {"ask_user", "calculate", "get_weather", "remember", "write_file"}
@@ -46,48 +50,52 @@ class ProductPolicyCheck:
     model: BaseChatModel
     privacy: Privacy
 
-    def __call__(self, call: ToolCall, state: State, runtime: Runtime[Any]) -> Ask | Forbid | Allow | None:
+    def covers(self, tool: str) -> bool:
+        """A read-only tool that names no file or address is harmless, unless a rule says otherwise."""
+        found = self.toolbox.by_name.get(tool)
+        return bool(found) and (_is_assessed(found) or decide(self.policy, tool, _HARMLESS).outcome != "allow")
+
+    def judge(self, call: ToolCall, state: State, runtime: Runtime[Any]) -> Verdict:
         if (tool := self.toolbox.by_name.get(call["name"])) is None:
-            return None
-        action = Action("harmless")
-        if getattr(tool, "assess", None) or not trait(tool, "read_only"):
+            return Allow()
+        action = _HARMLESS
+        if _is_assessed(tool):
             # Nobody is asked about a call that could not run.
             if problem := self.toolbox.problem_with(call):
-                return Forbid(problem)
+                return Forbid(f"{problem}. {TRY_AGAIN}")
             try:
                 action = _action_of(tool, call["args"])
             except NothingDone as refusal:
-                return Forbid(f"Error: {refusal}")
+                return Forbid(str(refusal))
         if not trait(tool, "read_only") and holds_mask(_as_text(call["args"])):
             return Forbid(_MASKED)
-        return self._judge(call, action, state["messages"])
+        return self._verdict(call, action, state["messages"])
 
-    def _judge(self, call: ToolCall, action: Action, messages: list[AnyMessage]) -> Ask | Forbid | Allow | None:
+    def _verdict(self, call: ToolCall, action: Action, messages: list[AnyMessage]) -> Verdict:
         facts = self._facts(call["name"], action, messages)
-        verdict = decide(self.policy, call["name"], action, facts=facts)
-        if verdict.outcome == "forbid":
-            return Forbid(f"Error: {verdict.reason}", "declined")
+        ruling = decide(self.policy, call["name"], action, facts=facts)
+        if ruling.outcome == "forbid":
+            return Forbid(ruling.reason, "declined")
         if action.kind == "question":
-            return Ask(action.preview, "question", ("respond", "reject"))
-        if verdict.outcome == "ask":
-            return self._ask(verdict.reason, action, suggest_rule(self.policy, call["name"], action))
-        if not verdict.rule:
-            return None
-        seal = action.seal if verdict.needs_fingerprint else ""
-        if facts.untrusted_text:
-            doubt = self._ask(_OFF_COURSE, action)
-            return Allow(seal, partial(self._check_intent, call, messages, verdict.rule, doubt))
-        _report_allowed(call, verdict.rule)
-        return Allow(seal) if seal else None
+            return Ask(description=action.preview, kind="question", allowed=("respond", "reject"))
+        if ruling.outcome == "ask":
+            return self._ask(ruling, action, suggest_rule(self.policy, call["name"], action))
+        intent_check = None
+        if ruling.rule and facts.untrusted_text:
+            intent_check = partial(self._check_intent, call, messages, self._ask(_OFF_COURSE, action))
+        return Allow(ruling.rule, action.fingerprint if ruling.needs_fingerprint else "", intent_check)
 
-    def _ask(self, reason: str, action: Action, rule: str | None = None) -> Ask:
+    def _ask(self, ruling: Ruling, action: Action, rule: str | None = None) -> Ask:
         return Ask(
-            reason,
+            description=ruling.reason,
             preview=self._preview(action),
-            seal=action.seal,
-            rule=rule,
-            is_diff=action.kind == "write",
+            is_diff=action.is_diff,
+            in_preview=action.in_preview,
+            fingerprint=action.fingerprint,
             overwrites=digest(action.target, action.replaces) if action.overwrites else "",
+            rule=rule,
+            cause=ruling.cause,
+            subject=ruling.subject,
         )
 
     def _facts(self, tool: str, action: Action, messages: list[AnyMessage]) -> Facts:
@@ -111,19 +119,17 @@ class ProductPolicyCheck:
         )
 
     async def _check_intent(
-        self, call: ToolCall, messages: list[AnyMessage], rule: str, doubt: Ask, step: NodeContext
+        self, call: ToolCall, messages: list[AnyMessage], otherwise: Ask, context: NodeContext
     ) -> Ask | None:
         """A model that has read nothing but the user's own words judges the call. If it cannot, a person does."""
+        said = [str(each.text) for each in messages if is_from_user(each)]
         try:
-            prompt = intent_prompt(
-                [str(each.text) for each in messages if is_from_user(each)], call["name"], call["args"]
+            prompt = intent_prompt(said, call["name"], call["args"])
+            return (
+                None if intent_holds(await side_call(context.mode, self.model, prompt, "intent check")) else otherwise
             )
-            holds = intent_holds(await side_call(step.mode, self.model, prompt, "intent check"))
         except Exception:
-            return doubt
-        if holds:
-            _report_allowed(call, f"{rule}, after the intent check")
-        return None if holds else doubt
+            return otherwise
 
     def _preview(self, action: Action) -> str:
         """Hides the secrets of a diff's old lines, but nothing that the model itself wrote."""
@@ -140,9 +146,8 @@ class ProductPolicyCheck:
         return "".join(shown)
 
 
-def _report_allowed(call: ToolCall, rule: str) -> None:
-    named = {"id": call["id"], "call_id": call["id"], "tool": call["name"], "args": call["args"]}
-    report("decision", **named, decision="allow", by=f"rule {rule}")
+def _is_assessed(tool: BaseTool | None) -> bool:
+    return (isinstance(tool, Builtin) and bool(tool.assess)) or not trait(tool, "read_only")
 
 
 def _action_of(tool: BaseTool, arguments: dict[str, Any]) -> Action:

@@ -1,7 +1,8 @@
 """Keeps secrets, and on request personal data, out of what is stored and sent."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..common.errors import UsageError
 from ..common.secret_names import kind_of, may_be_secret
@@ -53,6 +54,35 @@ class Privacy:
                 "stored or sent. Take it out, or use --pii redact."
             )
         return shown
+
+    def for_graph_input(self, graph_input: Any) -> Any:
+        """A run's input, with `for_input` applied to what a person wrote in it: messages, reasons and answers."""
+        from langgraph.types import Command
+
+        from ..nodes.state import as_messages
+
+        if self.pii == "off":
+            return graph_input
+        if isinstance(graph_input, Command):
+            update, resume = self.for_graph_input(graph_input.update), self._under("message", graph_input.resume)
+            return replace(graph_input, update=update, resume=resume)
+        if not isinstance(graph_input, dict) or "messages" not in graph_input:
+            return graph_input
+        messages = as_messages(graph_input["messages"])
+        contents = [self._under("text", {"text": each.content})["text"] for each in messages]
+        masked = [each.model_copy(update={"content": new}) for each, new in zip(messages, contents, strict=True)]
+        return {**graph_input, "messages": masked}
+
+    def _under(self, name: str, value: Any) -> Any:
+        """With `for_input` applied to each text of that name, at any depth. A call's arguments stay as they are."""
+        if isinstance(value, list):
+            return [self._under(name, each) for each in value]
+        if not isinstance(value, dict) or "args" in value:
+            return value
+        return {
+            key: self.for_input(each) if key == name and isinstance(each, str) else self._under(name, each)
+            for key, each in value.items()
+        }
 
 
 def _is_secret(name: str, value: str) -> bool:

@@ -1,42 +1,10 @@
 """How a run ended."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
 
-Status = Literal["done", "waiting", "limit", "failed", "interrupted"]
-
-
-@dataclass(frozen=True)
-class Request:
-    """One call that waits for a person. Its id names that call for good."""
-
-    id: str
-    kind: Literal["approval", "question", "uncertain"]
-    tool: str
-    args: dict[str, Any]
-    # Why it waits; or the question.
-    description: str
-    # What will happen, such as a diff.
-    preview: str
-    # The standing rule that "always" would add, if one can cover this call.
-    rule: str | None = None
-
-    @classmethod
-    def from_record(cls, record: dict[str, Any]) -> "Request":
-        return cls(**{name: record[name] for name in cls.__dataclass_fields__})
-
-
-@dataclass
-class Usage:
-    model_calls: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cached_tokens: int = 0
-    total_tokens: int = 0
-
-    def add(self, other: "Usage") -> None:
-        for name, count in vars(other).items():
-            setattr(self, name, getattr(self, name) + count)
+from ..checkpoints.records import Request
+from ..checkpoints.threads import Status
+from ..common.events import Usage
 
 
 @dataclass
@@ -48,8 +16,8 @@ class Result:
     usage: Usage = field(default_factory=Usage)
     error: str | None = None
 
-    def as_json(self) -> dict[str, Any]:
-        return asdict(self)
+    def as_json(self) -> dict[str, object]:
+        return vars(self) | {"pending": [each.as_json() for each in self.pending], "usage": asdict(self.usage)}
 
 
 class Interrupted(KeyboardInterrupt):

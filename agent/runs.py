@@ -1,185 +1,151 @@
-"""One run of a thread: from a task, a resume or a decision, to the next stop."""
+"""The runs that `Agent` offers: each turns a task, a resume or a decision into the graph's input."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
-from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langchain_core.messages import HumanMessage
+from langchain_core.runnables import RunnableLambda
 from langgraph.constants import END
-from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
-from ..checkpoints.locks import hold_thread
-from ..checkpoints.records import NOTE, STOPPED
-from ..checkpoints.threads import Thread
+from ..checkpoints.records import NOTE, STOPPED, DecisionType, Request
 from ..checkpoints.transcript import text_of
-from ..common.errors import PawlError, RefusedAnswer, StorageError, UsageError
-from ..common.events import Listener, listening, report
+from ..common.errors import RefusedAnswer, UsageError
+from ..common.events import Listener
 from ..common.sync_async import ASYNC
 from ..common.text import well_formed
-from ..graph.guarded import HELD
+from ..nodes.calls.pause import Decision
 from ..nodes.compact import shorten
-from ..nodes.state import note
-from ..tracing.relay import Relay
-from .builder import BuiltAgent
-from .result import Request, Result
-from .tasks import Tasks
-from .threads.workspaces import located
+from .lifecycle import GraphInput, Run, open_run
+from .result import Result
+from .stored_thread import Caller, StoredThread
 
 MAX_TASK_CHARS = 20_000_000
-# The step limit and the loop guard bound a task; LangGraph's own limit must not come first.
-NO_RECURSION_LIMIT = 10**9
-GO_ON = "Go on with the task."
+
+# Runs the graph to its next stop, and returns the messages of its last state.
+Drive = Callable[[Run], Awaitable[Sequence[Any]]]
+
+
+async def _invoke(run: Run) -> Sequence[Any]:
+    return (await run.graph.ainvoke(run.input, run.config))["messages"]
 
 
 class Runs:
-    def __init__(self, tasks: Tasks) -> None:
-        self._tasks, self._threads, self._saver = tasks, tasks.threads, tasks.builder.saver
+    """One object for each run. `result` is filled in as it goes, so that Ctrl-C finds there where it stood."""
 
-    async def start(self, result: Result, listener: Listener | None, task: str, reference: str | None) -> Result:
-        if not task.strip():
-            raise UsageError("The task is empty. Say what to do.")
-        if len(task) > MAX_TASK_CHARS:
-            raise UsageError(
-                f"The task is over {MAX_TASK_CHARS:,} characters. Put the text in a file, and name the file."
-            )
-        task = well_formed(task)
-        with running(result, listener) as (held, relay):
-            thread = None if reference is None else self._threads.get_unless_new(reference)
-            thread = thread and self._hold(held, thread)
-            prepared = await ASYNC.offload(self._tasks.prepare_new, thread)
-            task = prepared.privacy.for_input(task)
-            # Made only now, so that a bad setting leaves nothing behind.
-            thread = thread or self._hold(held, self._threads.create(str(self._tasks.workspace), reference))
-            self._tasks.begin(thread, prepared, task)
-            # Not before: until the message is stored, resuming would not bring it back.
-            result.thread_id = thread.id
-            await self._drive(result, relay, thread, prepared, {"messages": [("user", task)]})
-        return result
+    def __init__(self, caller: Caller, listener: Listener | None = None, drive: Drive = _invoke) -> None:
+        self._caller, self._listener, self._drive = caller, listener, drive
+        self._threads = caller.builder.saver.threads
+        self.result = Result()
 
-    async def resume(self, result: Result, listener: Listener | None, reference: str) -> Result:
-        with running(result, listener) as (held, relay):
-            thread = self._hold(held, self._threads.get(reference))
-            result.thread_id = thread.id
-            if thread.status == "waiting":
-                return self._ended(result, thread, [])
-            if thread.status in ("interrupted", "failed"):
-                await self._go_on(result, relay, thread, None)
-            elif not (messages := self._threads.messages(thread.id)):
-                raise UsageError(
-                    f"Thread {thread.id} holds no task yet. Give it one with `pawl run -t {thread.id} TASK`."
-                )
-            elif STOPPED in messages[-1].response_metadata:
-                await self._go_on(result, relay, thread, {"messages": [note("resume", GO_ON)]})
-            else:
-                self._ended(result, thread, messages)
-        return result
+    async def start(self, messages: Sequence[HumanMessage], reference: str | None) -> Result:
+        check_task(messages)
+        known = None if reference is None else self._threads.get_unless_new(reference)
+        thread = StoredThread(self._caller, known.id if known else str(uuid4()), reference)
+        return await self._run(thread, lambda: {"messages": [*messages]})
 
-    async def decide(
-        self, result: Result, listener: Listener | None, request_id: str, kind: str, detail: Any
-    ) -> Result:
+    async def resume(self, reference: str) -> Result:
+        row = self._threads.get(reference)
+        if row.status == "waiting":
+            return Result(row.id, "waiting", pending=self._threads.pending(row))
+        if row.status in ("done", "limit"):
+            if not (messages := self._threads.messages(row.id)):
+                raise UsageError(f"Thread {row.id} holds no task yet. Give it one with `pawl run -t {row.id} TASK`.")
+            if STOPPED not in messages[-1].response_metadata:
+                return Result(row.id, "done", _answer_in(messages))
+        return await self._run(StoredThread(self._caller, row.id), lambda: None)
+
+    async def decide(self, request_id: str, kind: DecisionType, detail: Any = None, *, always: bool = False) -> Result:
+        """Answer one request, and leave the others of its pause waiting. `detail` is an edit or a message."""
         request_id = request_id.strip().lower()
-        with running(result, listener) as (held, relay):
-            thread = self._hold(held, self._threads.of_request(request_id))
-            result.thread_id = thread.id
-            pending = self._threads.pending(thread)
-            if not any(request["id"] == request_id for request in pending):
+        thread = StoredThread(self._caller, self._threads.of_request(request_id).id)
+
+        def answer() -> GraphInput:
+            pending = thread.pending()
+            if not (request := next((each for each in pending if each.id == request_id), None)):
                 raise RefusedAnswer(
                     f"Request {request_id} is no longer pending: it was already decided, or a new message declined it. "
                     f"`pawl resume {thread.id}` goes on from where the thread stands."
                 )
-            prepared = await ASYNC.offload(self._tasks.take_up, thread)
-            if isinstance(detail, str) and kind != "approve":
-                detail = prepared.privacy.for_input(detail)
-            decisions = [
-                _decision(each, kind, detail) if each["id"] == request_id else {"type": "later"} for each in pending
-            ]
-            await self._drive(result, relay, thread, prepared, Command(resume={"decisions": decisions}))
-        return result
+            if always:
+                thread.allow_always(_rule_of(request, detail))
+            decisions = [_decision(each, kind, detail) if each is request else {"type": "later"} for each in pending]
+            return Command(resume={"decisions": decisions})
 
-    async def compact(self, result: Result, listener: Listener | None, reference: str) -> Result:
-        with running(result, listener) as (held, relay):
-            thread = self._hold(held, self._threads.get(reference))
-            if thread.status not in ("done", "limit"):
+        return await self._run(thread, answer)
+
+    async def answer(self, thread_id: str, resume_for: Callable[[list[Request]], object]) -> Result:
+        """Answer a whole pause, as the server's clients do."""
+        thread = StoredThread(self._caller, thread_id)
+
+        def answer() -> GraphInput:
+            if not (pending := thread.pending()):
+                raise RefusedAnswer("Nothing is waiting for an answer on this thread. It may be answered already.")
+            return Command(resume=resume_for(pending))
+
+        return await self._run(thread, answer)
+
+    async def compact(self, reference: str) -> Result:
+        thread = StoredThread(self._caller, self._threads.get(reference).id)
+
+        def check() -> None:
+            if thread.row and thread.row.status not in ("done", "limit"):
                 raise UsageError(
                     f"The thread is in the middle of a task. Finish that first: `pawl resume {thread.id}`."
                 )
-            prepared = await ASYNC.offload(self._tasks.take_up, thread)
-            config: RunnableConfig = {"configurable": {"thread_id": thread.id}}
-            state: Any = (await prepared.graph.aget_state(config)).values
-            if state.get("messages") and prepared.setup.compaction:
-                # As a runnable, so that the relay hears of the summary's model calls.
-                step: Any = RunnableLambda(
-                    partial(shorten, prepared.setup.compaction, ASYNC, must=True), name="compact"
-                )
-                with relay.recording(self._saver, thread.id, prepared):
-                    window = await step.ainvoke(state, {"callbacks": [relay]})
-                await prepared.graph.aupdate_state(config, {"window": window, "detour": END}, as_node="model")
-                self._threads.set_status(thread.id, thread.status)
-            result.thread_id, result.status = thread.id, "done"
-        return result
 
-    def _hold(self, held: ExitStack, thread: Thread) -> Thread:
-        """Lock the thread, and return it as it stands now that nobody else can change it."""
-        held.enter_context(hold_thread(self._threads.database.place, thread.id))
-        return located(self._threads, self._threads.get(thread.id), self._tasks.workspace)
+        async with open_run(thread, check, self.result, self._listener) as run:
+            state: Any = (await run.graph.aget_state(run.config)).values
+            if thread.row and state.get("messages") and (compaction := run.built.spec.compaction):
+                # As a runnable, so that the trace hears of the summary's model calls.
+                step: Any = RunnableLambda(partial(shorten, compaction, ASYNC, must=True), name="compact")
+                window = await step.ainvoke(state, run.config)
+                await run.graph.aupdate_state(run.config, {"window": window, "next_node": END}, as_node="model")
+                self._threads.set_status(thread.id, thread.row.status)
+        return self.result
 
-    async def _go_on(self, result: Result, relay: Relay, thread: Thread, graph_input: Any) -> None:
-        await self._drive(result, relay, thread, await ASYNC.offload(self._tasks.take_up, thread), graph_input)
-
-    async def _drive(
-        self, result: Result, relay: Relay, thread: Thread, prepared: BuiltAgent, graph_input: Any
-    ) -> None:
-        report("thread", thread_id=thread.id)
-        config: RunnableConfig = {
-            "configurable": {"thread_id": thread.id, HELD: True},
-            "callbacks": [relay],
-            "recursion_limit": NO_RECURSION_LIMIT,
-        }
+    async def _run(self, thread: StoredThread, make_input: Callable[[], GraphInput]) -> Result:
+        """A run that fails gives a result that says so. What is refused before it starts is raised."""
+        result = self.result
         try:
-            with relay.recording(self._saver, thread.id, prepared):
-                state = await self._invoke(thread, prepared, graph_input, config)
-        except RefusedAnswer:
-            raise
-        except Exception as error:
-            known = isinstance(error, PawlError | GraphRecursionError)
-            result.status, result.error = "failed", str(error) if known else f"{type(error).__name__}: {error}"
-            with suppress(StorageError):
-                if self._threads.get(thread.id).status == "interrupted":
-                    self._threads.set_status(thread.id, "failed")
+            async with open_run(thread, make_input, result, self._listener) as run:
+                messages = await self._drive(run)
+        except Exception:
+            if result.error is None:
+                raise
         else:
-            self._ended(result, self._threads.get(thread.id), state["messages"])
-            if result.status == "limit":
-                self._threads.set_status(thread.id, "limit")
-
-    async def _invoke(self, thread: Thread, prepared: BuiltAgent, graph_input: Any, config: RunnableConfig) -> Any:
-        """Return the last state. The server streams instead."""
-        return await prepared.graph.ainvoke(graph_input, config)
-
-    def _ended(self, result: Result, thread: Thread, messages: list[Any]) -> Result:
-        if thread.status == "waiting":
-            result.status, result.pending = "waiting", [*map(Request.from_record, self._threads.pending(thread))]
-        else:
-            result.status = "limit" if STOPPED in messages[-1].response_metadata else "done"
-            result.answer = text_of(next(each for each in reversed(messages) if NOTE not in each.response_metadata))
+            result.answer = None if result.status == "waiting" else _answer_in(messages)
         return result
 
 
-@contextmanager
-def running(result: Result, listener: Listener | None) -> Iterator[tuple[ExitStack, Relay]]:
-    relay = Relay(listener or (lambda event: None), result.usage)
-    with ExitStack() as held, listening(relay):
-        yield held, relay
+def check_task(messages: Sequence[HumanMessage]) -> None:
+    if not all(message.text.strip() for message in messages):
+        raise UsageError("The task is empty. Say what to do.")
+    if sum(len(message.text) for message in messages) > MAX_TASK_CHARS:
+        raise UsageError(f"The task is over {MAX_TASK_CHARS:,} characters. Put the text in a file, and name the file.")
 
 
-def _decision(request: dict[str, Any], kind: str, detail: Any) -> dict[str, Any]:
-    if kind == "approve" and request["kind"] == "question":
-        raise RefusedAnswer(f"Request {request['id']} is a question. Reply with `pawl answer {request['id']} TEXT`.")
+def _answer_in(messages: Sequence[Any]) -> str:
+    return text_of(next(each for each in reversed(messages) if NOTE not in each.response_metadata))
+
+
+def _rule_of(request: Request, edit: object) -> str:
+    if edit is not None:
+        raise RefusedAnswer("The rule was made for the call as it stands. Give either an edit or always.")
+    if not request.rule:
+        raise RefusedAnswer(f"No rule can cover request {request.id}. Approve it without always.")
+    return request.rule
+
+
+def _decision(request: Request, kind: DecisionType, detail: Any) -> Decision:
     if kind != "approve":
         return {"type": kind, "message": detail and well_formed(detail)}
+    if request.kind == "question":
+        raise RefusedAnswer(f"Request {request.id} is a question. Reply with `pawl answer {request.id} TEXT`.")
     if detail is None:
         return {"type": "approve"}
     if not isinstance(detail, dict):
         raise RefusedAnswer('An edit must be a JSON object of arguments, such as {"path": "notes.txt"}.')
-    return {"type": "edit", "edited_action": {"name": request["tool"], "args": {**request["args"], **detail}}}
+    return {"type": "edit", "edited_action": {"name": request.tool, "args": {**request.args, **detail}}}

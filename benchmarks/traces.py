@@ -11,6 +11,7 @@ from pathlib import Path
 from langchain_core.messages import AIMessage
 
 from pawl import SqliteCheckpointer
+from pawl.checkpoints.spans import Spans
 from pawl.checkpoints.threads import Threads
 from pawl.policy.redaction.masking import mask_secrets
 from pawl.tracing.recorder import Recorder
@@ -19,15 +20,15 @@ ROUNDS, THREADS = 2000, 10_000
 
 
 def seconds_a_round(threads: Threads) -> float:
-    record = Recorder(threads, threads.create(None).id, mask_secrets, offload=False)
-    record({"type": "open"})
+    thread_id = threads.create(None).id
+    recorder = Recorder(thread_id, Spans(threads.database, thread_id), mask_secrets)
     started, tokens = time.process_time(), {"input": 1000, "output": 50, "cached": 0}
     for number in range(ROUNDS):
         call = {"id": f"call_{number}", "tool": "read_file", "args": {"path": f"notes/{number}.txt"}}
-        record({"type": "call_start", "id": number, "model": "model", "purpose": None, "server": None})
-        record({"type": "call_end", "id": number, "model": "model", "first_token": time.time(), "tokens": tokens})
-        record({"type": "tool_start", **call})
-        record({"type": "tool_end", **call, "status": "success", "result": "x" * 1900})
+        recorder.model_start(number, "model", None, "")
+        recorder.model_end(number, {"model": "model", "tokens": tokens}, time.time())
+        recorder.take({"type": "tool_start", **call})
+        recorder.take({"type": "tool_end", **call, "status": "success", "outcome": "done", "result": "x" * 1900})
     return (time.process_time() - started) / ROUNDS
 
 

@@ -1,20 +1,25 @@
 """What is known of a call: what really ran, and how it ended. Every front end shows calls from this."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, NotRequired, TypedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NotRequired, Protocol, TypedDict, TypeVar
 
-from .records import CALL, OUTCOME, OWN_ID
+from ..common.events import Arguments, Outcome
+from . import records
+from .records import CALL, Claim, Edit, Key, Outputs, PlanStep
 from .transcript import text_of
 
-Outcome = Literal["pending", "done", "failed", "declined", "unknown", "skipped"]
-# Reads one record of a thread's ledger.
-ReadRecord = Callable[[str], Awaitable[Any]]
+T = TypeVar("T")
+
+
+class ReadsRecords(Protocol):
+    async def get(self, key: Key[T]) -> T | None: ...
 
 
 class CallState(TypedDict):
     outcome: Outcome
     # What it ran with, if that is not what the model wrote.
-    args: NotRequired[dict[str, Any]]
+    args: NotRequired[Arguments]
     # The tool's own words, if the message holds more.
     result: NotRequired[str]
     is_partial: NotRequired[bool]
@@ -26,6 +31,27 @@ class StepState(CallState):
     tool: str
 
 
+@dataclass(frozen=True)
+class Attempts:
+    """How often a call has started, and what the ledger holds of the last time."""
+
+    count: int = 0
+    claim: Claim | None = None
+    outputs: Outputs | None = None
+
+    @property
+    def edited(self) -> Edit | None:
+        return self.claim and self.claim.edited
+
+
+async def attempts_at(ledger: ReadsRecords, key: str) -> Attempts:
+    attempts = Attempts()
+    while claim := await ledger.get(records.claim(key, attempts.count)):
+        ending = await ledger.get(records.outcome(key, attempts.count))
+        attempts = Attempts(attempts.count + 1, claim, ending and ending.outputs)
+    return attempts
+
+
 def state_of(result: Any) -> CallState:
     """Of a call that has its result message."""
     return result.response_metadata.get(CALL) or {"outcome": "failed" if result.status == "error" else "done"}
@@ -35,18 +61,24 @@ def with_text(result: Any) -> CallState:
     return {"result": text_of(result), **state_of(result)}
 
 
-def key_of(reply: Any, position: int) -> str:
-    """Names a call for good. Providers reuse or omit their ids, so it is our message id and the position."""
-    return f"{reply.response_metadata.get(OWN_ID, reply.id)}/{position}"
+def with_skipped(steps: Sequence[PlanStep], outcomes: dict[str, Outcome]) -> dict[str, Outcome]:
+    """A step is skipped if it needs one that failed, was declined or was skipped itself."""
+    while skipped := [
+        step.id
+        for step in steps
+        if outcomes[step.id] == "pending" and any(outcomes[need] not in ("pending", "done") for need in step.needs)
+    ]:
+        outcomes = outcomes | dict.fromkeys(skipped, "skipped")
+    return outcomes
 
 
-async def open_calls(read: ReadRecord, messages: Sequence[Any]) -> dict[str, CallState]:
+async def open_calls(ledger: ReadsRecords, messages: Sequence[Any]) -> dict[str, CallState]:
     """By id, the calls of the last reply that have no result in the history."""
     answered = set()
     for message in reversed(messages):
         if message.type == "ai":
             return {
-                call["id"]: await _from_ledger(read, key_of(message, position))
+                call["id"]: await _from_ledger(ledger, records.call_key(message, position))
                 for position, call in enumerate(message.tool_calls)
                 if call["id"] not in answered
             }
@@ -54,18 +86,23 @@ async def open_calls(read: ReadRecord, messages: Sequence[Any]) -> dict[str, Cal
     return {}
 
 
-async def _from_ledger(read: ReadRecord, key: str) -> CallState:
-    state: CallState = {"outcome": "pending"}
-    if steps := await read(f"plan/{key}"):
+async def _from_ledger(ledger: ReadsRecords, key: str) -> CallState:
+    attempts, ending = await attempts_at(ledger, key), await ledger.get(records.step_ending(key))
+    for output in (ending or attempts).outputs or ():
+        if hasattr(output, "tool_call_id"):
+            return with_text(output)
+    state: CallState = {"outcome": "unknown" if attempts.count else "pending"}
+    if attempts.edited:
+        state["args"] = attempts.edited["args"]
+    if steps := await ledger.get(records.plan(key)):
         state["steps"] = [
-            {"id": each["id"], "tool": each["tool"], **await _from_ledger(read, f"{key}/step-{each['id']}")}
+            {"id": each.id, "tool": each.tool, **await _from_ledger(ledger, records.step_key(key, each.id))}
             for each in steps
         ]
-    record, attempt = await read(f"step/{key}"), 0
-    while not record and (claim := await read(f"claim/{key}/{attempt}")):
-        state = {"outcome": "unknown", "args": claim["edited"]["args"]} if claim["edited"] else {"outcome": "unknown"}
-        if not await read(f"claim/{key}/{attempt + 1}"):
-            record = await read(f"{OUTCOME}{key}/{attempt}")
-        attempt += 1
-    results = [each for each in (record or {}).get("outputs", ()) if hasattr(each, "tool_call_id")]
-    return with_text(results[0]) if results else state
+        # An unknown step has not ended yet: a person may still run it again.
+        ended: dict[str, Outcome] = {each.id: "pending" for each in steps}
+        ended |= {each["id"]: each["outcome"] for each in state["steps"] if "result" in each}
+        outcomes = with_skipped(steps, ended)
+        for each in state["steps"]:
+            each["outcome"] = "skipped" if outcomes[each["id"]] == "skipped" else each["outcome"]
+    return state

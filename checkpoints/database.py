@@ -66,7 +66,7 @@ class Database:
         self, path: str | os.PathLike[str], migrations: Mapping[str, str] = THREAD_MIGRATIONS, *, long_rows: bool = True
     ) -> None:
         self.path = None if path == MEMORY else Path(path).expanduser().resolve()
-        # What a lock on one of its threads is a lock in.
+        # Identifies this database in thread locks: its path, or this object if it is in memory.
         self.place = self.path or id(self)
         self._lock = threading.RLock()
         self._writer: int | None = None

@@ -1,4 +1,17 @@
-"""Pawl's names in a stored message's `response_metadata`, and in the ledger. They are part of the stored format."""
+"""Everything that Pawl stores besides LangGraph's checkpoints: its marks on messages, and the records of the ledger.
+
+The names and fields here are the stored format. Add to them, but never change one that was released.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, Self, TypedDict, TypeVar
+
+from ..common.events import Arguments
+
+T = TypeVar("T")
+
+# Marks, in a message's `response_metadata`.
 
 # Pawl wrote this message; the value says why.
 NOTE = "pawl_note"
@@ -15,10 +28,236 @@ CALL = "pawl_call"
 # On the result of a plan's step: its plain value, if that is not its text; or why it has none.
 VALUE, NO_VALUE = "pawl_value", "pawl_no_value"
 
-# In the ledger, the start of the keys of what side effects gave.
-OUTCOME = "outcome/"
+DecisionType = Literal["approve", "edit", "reject", "respond"]
+# What a tool gave back: its result message, and any LangGraph commands.
+Outputs = list[Any]
 
 
-def ledger_key(result_id: str) -> str:
-    """Where the whole text of a cut result is kept."""
-    return f"result/{result_id}"
+class Edit(TypedDict):
+    """The call that a person wants in place of the model's."""
+
+    name: str
+    args: Arguments
+
+
+class Record:
+    """A dataclass that is stored as a plain dict. A fingerprint is stored under the name `seal`."""
+
+    def dump(self) -> dict[str, Any]:
+        return {"seal" if name == "fingerprint" else name: dump(value) for name, value in vars(self).items()}
+
+    @classmethod
+    def load(cls, stored: dict[str, Any]) -> Self:
+        return cls(**{"fingerprint" if name == "seal" else name: value for name, value in stored.items()})
+
+
+def dump(value: object) -> object:
+    if isinstance(value, list):
+        return [*map(dump, value)]
+    return value.dump() if isinstance(value, Record) else value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ask(Record):
+    """What a person is shown about a call that waits for them."""
+
+    # Why it waits; or the question.
+    description: str
+    kind: Literal["approval", "question", "uncertain"] = "approval"
+    allowed: Sequence[DecisionType] = ("approve", "edit", "reject", "respond")
+    # What will happen, such as a diff; and the arguments that it spells out in full.
+    preview: str = ""
+    is_diff: bool = False
+    in_preview: Sequence[str] = ()
+    # Of what the preview was made from. The tool refuses if that has changed.
+    fingerprint: str = ""
+    # Names what the call would overwrite, and how. A person's edit may overwrite only what they were shown.
+    overwrites: str = ""
+    # The standing rule that an answer of "always" would add.
+    rule: str | None = None
+    # The description as data, for a front end that words it in another language.
+    cause: str = ""
+    subject: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request(Ask):
+    """One call that waits for a person. Its id names that call for good."""
+
+    id: str
+    call_id: str
+    tool: str
+    args: Arguments
+    # The attempt that an approval would start, and an earlier edit that `args` come from.
+    attempt: int = 0
+    edited: Edit | None = None
+    # The attempt before had left a result by the time that the person was asked.
+    had_result: bool = False
+
+    def as_json(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in ("id", "kind", "tool", "args", "description", "preview", "rule")}
+
+
+@dataclass(frozen=True)
+class Grant(Record):
+    """How a call may go on after its review: run in this way, or take `result` without running."""
+
+    attempt: int = 0
+    edited: Edit | None = None
+    fingerprint: str = ""
+    # A person saw its preview.
+    approved: bool = False
+    result: Any = None
+    # For a plan: the grants of its steps, by call id.
+    steps: dict[str, "Grant"] = field(default_factory=dict)
+
+    def dump(self) -> dict[str, Any]:
+        stored = super().dump() | {"steps": _dump_grants(self.steps)}
+        return {name: value for name, value in stored.items() if value}
+
+    @classmethod
+    def load(cls, stored: dict[str, Any]) -> Self:
+        return super().load({**stored, "steps": _load_grants(stored.get("steps", {}))})
+
+
+@dataclass(frozen=True)
+class Review(Record):
+    """The open calls, sorted: those that the policy has settled, by call id, and those that need a person."""
+
+    settled: dict[str, Grant]
+    requests: list[Request]
+
+    def dump(self) -> dict[str, Any]:
+        return {"settled": _dump_grants(self.settled), "requests": [each.dump() for each in self.requests]}
+
+    @classmethod
+    def load(cls, stored: dict[str, Any]) -> Self:
+        return cls(_load_grants(stored["settled"]), [*map(Request.load, stored["requests"])])
+
+
+def _dump_grants(grants: dict[str, Grant]) -> dict[str, object]:
+    return {call_id: grant.dump() for call_id, grant in grants.items()}
+
+
+def _load_grants(stored: dict[str, Any]) -> dict[str, Grant]:
+    return {call_id: Grant.load(grant) for call_id, grant in stored.items()}
+
+
+@dataclass(frozen=True)
+class Claim(Record):
+    """An attempt at a side effect is about to start."""
+
+    # A digest of the tool's name and arguments.
+    of: str
+    edited: Edit | None
+
+
+@dataclass(frozen=True)
+class Ending(Record):
+    """How an attempt, or a plan's step, ended."""
+
+    outputs: Outputs | None = None
+    edited: Edit | None = None
+    # The tool called `interrupt()` itself, and so starts again from its top.
+    paused: bool = False
+
+
+@dataclass(frozen=True)
+class PlanStep(Record):
+    id: str
+    tool: str
+    args: Arguments
+    # The ids of the steps in its `after`, and of those whose results its arguments use.
+    needs: Sequence[str]
+
+
+def _as_stored(stored: Any) -> Any:
+    return stored
+
+
+@dataclass(frozen=True)
+class Key(Generic[T]):
+    """Where a record stands in a thread's ledger, and how it is read."""
+
+    name: str
+    load: Callable[[Any], T] = _as_stored
+    # For what is seldom read, because the history has a copy.
+    is_compressed: bool = False
+
+
+def call_key(reply: Any, position: int) -> str:
+    """Names a call for good. Providers reuse or omit their ids, so it is our message id and the position."""
+    return f"{reply.response_metadata.get(OWN_ID, reply.id)}/{position}"
+
+
+def step_key(plan_key: str, step_id: str) -> str:
+    """Names a plan's step, which is a call like any other."""
+    return f"{plan_key}/step-{step_id}"
+
+
+# Where an argument is left out, the key's name is the prefix of all keys of its kind under the rest.
+
+
+def claim(call: str, attempt: int | str = "") -> Key[Claim]:
+    return Key(f"claim/{call}/{attempt}", Claim.load)
+
+
+def repeatable_start(call: str) -> Key[Claim]:
+    """A side effect that is safe to repeat has started. It needs no claim, but `undo` must know of it."""
+    return Key(f"started/{call}", Claim.load)
+
+
+def outcome(call: str, attempt: int | str = "") -> Key[Ending]:
+    return Key(f"outcome/{call}/{attempt}", Ending.load, is_compressed=True)
+
+
+def plan(call: str) -> Key[list[PlanStep]]:
+    """The steps that a plan began with."""
+    return Key(f"plan/{call}", lambda stored: [*map(PlanStep.load, stored)])
+
+
+def step_ending(call: str = "") -> Key[Ending]:
+    return Key(f"step/{call}", Ending.load)
+
+
+def pause(task_id: str) -> Key[Review]:
+    """What one visit to the approval node asks."""
+    return Key(f"pause/{task_id}", Review.load)
+
+
+def request(request_id: str) -> Key[Request]:
+    return Key(f"request/{request_id}", Request.load)
+
+
+def later_edit(request_id: str) -> Key[Edit]:
+    """An answer to this request that the person must confirm, since it overwrites what they have not seen."""
+    return Key(f"edit/{request_id}")
+
+
+def failed_intent_check(request_id: str) -> Key[Ask]:
+    return Key(f"doubt/{request_id}", Ask.load)
+
+
+def whole_result(result_id: str) -> Key[str]:
+    """The text of a result that was cut."""
+    return Key(f"result/{result_id}")
+
+
+def first_reply(place: str) -> Key[dict[str, Any]]:
+    """The state update of whichever racing run reached this place first."""
+    return Key(f"reply/{place}")
+
+
+def stop(message_id: str) -> Key[str]:
+    """Why a run was stopped after this message."""
+    return Key(f"stop/{message_id}")
+
+
+# The file tools keep their journal under this prefix; see `tools/files/journal.py`.
+FILE_JOURNAL = "files/"
+FILE_CHANGE, FILE_ORIGINAL, FILE_SEEN = "files/change/", "files/original/", "files/seen/"
+
+# The day on which the thread began, and the workspace's instructions as they were then.
+SYSTEM_PROMPT: Key[list[str]] = Key("briefing")
+# The remembered facts that joined its system prompt.
+MEMORY: Key[str] = Key("memory")

@@ -1,4 +1,4 @@
-"""What only the server keeps: its runs, and what clients noted about threads. Imports no LangChain."""
+"""What only `pawl serve` keeps: its runs, and what clients noted about threads. Imports no LangChain."""
 
 import json
 from dataclasses import dataclass, field, fields
@@ -29,7 +29,7 @@ def _now() -> str:
 
 
 @dataclass
-class Run:
+class RunRecord:
     thread_id: str
     modes: list[str]
     metadata: dict[str, Any]
@@ -40,29 +40,31 @@ class Run:
     updated_at: str = field(default_factory=_now)
 
 
-_COLUMNS = ", ".join(each.name for each in fields(Run))
+_COLUMNS = ", ".join(each.name for each in fields(RunRecord))
 
 
 class RunStore:
     def __init__(self, home: Path) -> None:
         self.database = Database(home / RUNS_FILE, _MIGRATIONS)
 
-    def add(self, run: Run) -> None:
+    def add(self, run: RunRecord) -> None:
         row = vars(run) | {"modes": json.dumps(run.modes), "metadata": json.dumps(run.metadata)}
         self.database.rows(f"INSERT INTO runs ({_COLUMNS}) VALUES ({', '.join('?' * len(row))})", *row.values())
 
-    def end(self, run: Run, status: RunStatus, error: str | None = None) -> None:
+    def end(self, run: RunRecord, status: RunStatus, error: str | None = None) -> None:
         run.status, run.error, run.updated_at = status, error, _now()
         query = "UPDATE runs SET status = ?, error = ?, updated_at = ? WHERE run_id = ?"
         self.database.rows(query, status, error, run.updated_at, run.run_id)
 
-    def runs(self, *, limit: int = -1, offset: int = 0, **equal: str | None) -> list[Run]:
+    def runs(self, *, limit: int = -1, offset: int = 0, **equal: str | None) -> list[RunRecord]:
         """Newest first. A column that is given as None may hold anything."""
         wanted = {column: value for column, value in equal.items() if value is not None}
         where = " AND ".join(f"{column} = ?" for column in wanted)
         query = f"SELECT {_COLUMNS} FROM runs WHERE {where} ORDER BY rowid DESC LIMIT ? OFFSET ?"
         rows = self.database.rows(query, *wanted.values(), limit, offset)
-        return [Run(thread, json.loads(modes), json.loads(metadata), *rest) for thread, modes, metadata, *rest in rows]
+        return [
+            RunRecord(thread, json.loads(modes), json.loads(metadata), *rest) for thread, modes, metadata, *rest in rows
+        ]
 
     def labels(self, thread_id: str) -> dict[str, Any]:
         rows = self.database.rows("SELECT metadata FROM labels WHERE thread_id = ?", thread_id)

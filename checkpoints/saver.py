@@ -17,7 +17,7 @@ from ..common.sync_async import ASYNC
 from .database import Database
 from .replay import replay_of
 from .serializer import DataOnly
-from .threads import Threads
+from .threads import Status, Threads
 
 T = TypeVar("T")
 _CHECKPOINT_FIELDS = {"v", "id", "channel_values", "channel_versions", "versions_seen"}
@@ -91,7 +91,7 @@ class SqliteCheckpointer(SqliteSaver):
     def _indexing(
         self,
         config: RunnableConfig,
-        status: str | None,
+        status: Status | None,
         pause: str | None = None,
         writes: Sequence[tuple[str, Any]] = (),
     ) -> Iterator[None]:

@@ -2,8 +2,9 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal, Protocol, TypedDict
 
+from ..common.events import Tokens
 from .database import Database
 
 Kind = Literal["model", "tool", "decision"]
@@ -14,6 +15,37 @@ _LAST_OWN_CALL = """
 """
 
 
+class RetryDetails(TypedDict):
+    reason: str
+    at: float
+    wait_seconds: float
+
+
+class SpanDetails(TypedDict, total=False):
+    """docs/traces.md explains the fields."""
+
+    status: str
+    error: str
+    # Of a model call.
+    purpose: str
+    server: str
+    requested: str
+    tokens: Tokens
+    first_token_seconds: float
+    retries: list[RetryDetails]
+    # Of a tool call or a decision. The arguments are JSON text.
+    call_id: str
+    args: str
+    args_start: str
+    result: str
+    result_start: str
+    # Of a decision.
+    decision: str
+    by: str
+    request: str
+    reason: str
+
+
 @dataclass
 class Span:
     number: int
@@ -22,17 +54,32 @@ class Span:
     start: float
     # None until it ends, and so for good if its process was killed.
     seconds: float | None = None
-    details: dict[str, Any] = field(default_factory=dict)
+    details: SpanDetails = field(default_factory=SpanDetails)
+
+
+class SpanStore(Protocol):
+    """Where one thread's spans are kept."""
+
+    # Whether it must not be called on an event loop.
+    is_slow: bool
+
+    def put(self, *spans: Span) -> None: ...
+
+    def remove(self, span: Span) -> None: ...
+
+    def of_last_turn(self) -> list[Span]: ...
 
 
 class Spans:
-    def __init__(self, database: Database, thread_id: str) -> None:
-        self._database, self._thread_id = database, thread_id
+    def __init__(self, database: Database, thread_id: str, *, is_slow: bool = False) -> None:
+        self._database, self._thread_id, self.is_slow = database, thread_id, is_slow
 
-    def put(self, span: Span) -> None:
-        details = json.dumps(span.details, separators=(",", ":"))
-        values = (self._thread_id, span.number, span.kind, span.name, span.start, span.seconds, details)
-        self._database.change("INSERT OR REPLACE INTO spans VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
+    def put(self, *spans: Span) -> None:
+        with self._database.transaction() as connection:
+            for span in spans:
+                details = json.dumps(span.details, separators=(",", ":"))
+                values = (self._thread_id, span.number, span.kind, span.name, span.start, span.seconds, details)
+                connection.execute("INSERT OR REPLACE INTO spans VALUES (?, ?, ?, ?, ?, ?, ?)", values)
 
     def remove(self, span: Span) -> None:
         self._database.change("DELETE FROM spans WHERE thread_id = ? AND number = ?", self._thread_id, span.number)

@@ -6,19 +6,24 @@ import re
 import time
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 from uuid import uuid4
 
 from ..common.errors import RefusedAnswer, StorageError, UsageError
 from ..common.text import well_formed
+from . import records
 from .database import Database
 from .packing import expanded, unpack
-from .records import NOTE
+from .records import NOTE, Key, Request
 from .replay import replay_of
 from .transcript import REMOVE_ALL, merge, text_of
+
+T = TypeVar("T")
+# A live run's thread is stored as interrupted, which is what it is if the process dies.
+Status = Literal["done", "waiting", "limit", "failed", "interrupted"]
 
 MAX_NAME_LENGTH = 200
 # A word that begins like a thread id is never taken for the name of a new thread.
@@ -32,14 +37,29 @@ _FIRST_FEW = 200
 _WAITING_FIRST = "status = 'waiting' DESC, "
 
 
+class TaskOptions(TypedDict, total=False):
+    """What a thread remembers of its task, so that anyone can take it up."""
+
+    # The settings that were given for it; and those of the task before, with `updated` as it stood when that ended.
+    given: dict[str, Any]
+    earlier: tuple[float, dict[str, Any]] | None
+    # The rules that answers of "always" have added.
+    always: list[str]
+    # The fingerprints of its tool files, by path.
+    tool_files: dict[str, str]
+    last_used: dict[str, str | None] | None
+    # The run of `pawl serve` that had the thread last. Whoever takes it next leaves this out.
+    served_run: str
+
+
 class Thread(NamedTuple):
     id: str
     name: str | None
     title: str
     workspace: str | None
-    options: dict[str, Any]
-    # done, waiting, limit, failed, or interrupted: which is also how a live run's thread is stored.
-    status: str
+    options: TaskOptions
+    status: Status
+    # The LangGraph task that waits for an answer.
     pause: str | None
     created: float
     updated: float
@@ -102,6 +122,9 @@ class Threads:
             return thread
         raise UsageError(f"There is no thread {reference!r}. `pawl threads` lists them.")
 
+    def by_id(self, thread_id: str) -> Thread | None:
+        return next(iter(self._select("WHERE id = ?", well_formed(thread_id))), None)
+
     def get_unless_new(self, reference: str) -> Thread | None:
         """As `get`, but None for a word that can name a new thread."""
         if _LOOKS_LIKE_ID.fullmatch(reference):
@@ -110,26 +133,30 @@ class Threads:
             raise UsageError(f"A thread's name must have 1 to {MAX_NAME_LENGTH} printable characters.")
         return self._find(reference, _SHORTEST_PREFIX_BESIDE_NAMES)
 
-    def create(self, workspace: str | None, name: str | None = None, thread_id: str | None = None) -> Thread:
+    def create(
+        self, workspace: str | None, name: str | None = None, thread_id: str | None = None, folder_id: str | None = None
+    ) -> Thread:
         """A new thread; or the one of that name or id, if there is one."""
         thread_id, now = thread_id or str(uuid4()), time.time()
-        query = "INSERT OR IGNORE INTO threads (id, name, workspace, created, updated) VALUES (?, ?, ?, ?, ?)"
+        query = (
+            "INSERT OR IGNORE INTO threads (id, name, workspace, created, updated, folder_id) VALUES (?, ?, ?, ?, ?, ?)"
+        )
         # As bytes, since a folder's name need not be valid text.
-        self.database.rows(query, thread_id, name, workspace and os.fsencode(workspace), now, now)
+        self.database.rows(query, thread_id, name, workspace and os.fsencode(workspace), now, now, folder_id)
         return self.get(name or thread_id)
 
-    def begin_task(self, thread_id: str, title: str, options: dict[str, Any]) -> None:
+    def begin_task(self, thread_id: str, title: str, options: TaskOptions) -> None:
         query = "UPDATE threads SET options = ?, title = coalesce(nullif(title, ''), ?) WHERE id = ?"
         self.database.rows(query, json.dumps(options), title, thread_id)
 
-    def set_workspace(self, thread_id: str, workspace: str, folder_id: str | None, options: dict[str, Any]) -> None:
+    def set_workspace(self, thread_id: str, workspace: str, folder_id: str | None, options: TaskOptions) -> None:
         query = "UPDATE threads SET workspace = ?, folder_id = ?, options = ? WHERE id = ?"
         self.database.rows(query, os.fsencode(workspace), folder_id, json.dumps(options), thread_id)
 
     def set_title(self, thread_id: str, title: str) -> None:
         self.database.rows("UPDATE threads SET title = ? WHERE id = ?", title, thread_id)
 
-    def set_status(self, thread_id: str, status: str, pause: str | None = None) -> None:
+    def set_status(self, thread_id: str, status: Status, pause: str | None = None) -> None:
         self.database.rows(
             "INSERT INTO threads (id, status, pause, created, updated) VALUES (?1, ?2, ?3, ?4, ?4) "
             "ON CONFLICT (id) DO UPDATE SET status = ?2, pause = ?3, updated = ?4",
@@ -152,39 +179,41 @@ class Threads:
         except StorageError as error:
             raise StorageError(f"The thread is deleted, but its bytes stay until the next delete. {error}") from error
 
-    def pending(self, thread: Thread) -> list[dict[str, Any]]:
+    def pending(self, thread: Thread) -> list[Request]:
         """The requests that wait for a person."""
-        pause = thread.pause and self.record(thread.id, f"pause/{thread.pause}")
-        return pause["requests"] if pause else []
+        review = thread.pause and self.record(thread.id, records.pause(thread.pause))
+        return review.requests if review else []
 
     def of_request(self, request_id: str) -> Thread:
         request_id = well_formed(request_id)
-        if rows := self.database.rows("SELECT thread_id FROM ledger WHERE key = ?", f"request/{request_id}"):
+        if rows := self.database.rows("SELECT thread_id FROM ledger WHERE key = ?", records.request(request_id).name):
             return self.get(rows[0][0])
         way_out = "`pawl threads` lists the threads that wait, and `pawl show THREAD` their requests."
         with suppress(UsageError):
-            if waiting := ", ".join(request["id"] for request in self.pending(self.get(request_id))):
+            if waiting := ", ".join(request.id for request in self.pending(self.get(request_id))):
                 way_out = f"That is a thread, which waits on {waiting}."
         raise RefusedAnswer(f"There is no request {request_id!r}. {way_out}")
 
-    def record(self, thread_id: str, key: str) -> Any:
-        """One record of the thread's ledger, as plain data."""
-        rows = self.database.rows("SELECT type, value FROM ledger WHERE key = ? AND thread_id = ?", key, thread_id)
-        with self.database.decoding():
-            return unpack(expanded(*rows[0])[1]) if rows else None
+    def record(self, thread_id: str, key: Key[T]) -> T | None:
+        """One record of the thread's ledger. Messages in it are plain objects, so that LangChain is not imported."""
+        query = "SELECT type, value FROM ledger WHERE key = ? AND thread_id = ?"
+        return next(iter(self._loaded(key, self.database.rows(query, key.name, thread_id))), None)
 
-    def records(self, thread_id: str, key_prefix: str) -> list[Any]:
+    def records(self, thread_id: str, prefix: Key[T]) -> list[T]:
         query = "SELECT type, value FROM ledger WHERE key >= ?1 AND key < ?1 || '~' AND thread_id = ?2"
-        with self.database.decoding():
-            return [unpack(expanded(*row)[1]) for row in self.database.rows(query, key_prefix, thread_id)]
+        return self._loaded(prefix, self.database.rows(query, prefix.name, thread_id))
 
-    def copy_records(self, source_id: str, target_id: str, key_prefixes: list[str]) -> None:
+    def _loaded(self, key: Key[T], rows: list[tuple]) -> list[T]:
+        with self.database.decoding():
+            return [key.load(unpack(expanded(*row)[1])) for row in rows]
+
+    def copy_records(self, source_id: str, target_id: str, prefixes: Sequence[Key[Any]]) -> None:
         query = (
             "INSERT OR IGNORE INTO ledger SELECT key, ?1, type, value FROM ledger "
             "WHERE key >= ?2 AND key < ?2 || '~' AND thread_id = ?3"
         )
         with self.database.transaction() as connection:
-            connection.executemany(query, [(target_id, prefix, source_id) for prefix in key_prefixes])
+            connection.executemany(query, [(target_id, prefix.name, source_id) for prefix in prefixes])
 
     def messages(self, thread_id: str) -> list[Any]:
         """The thread's history, with the attributes of LangChain's messages."""

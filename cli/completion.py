@@ -22,7 +22,7 @@ def _threads(stored: "Threads") -> _Choices:
 
 def _requests(stored: "Threads") -> _Choices:
     for thread in stored.recent():
-        yield from ((each["id"], call_line(each["tool"], each["args"], 50)) for each in stored.pending(thread))
+        yield from ((each.id, call_line(each.tool, each.args, 50)) for each in stored.pending(thread))
 
 
 class _Stored(click.types.StringParamType):

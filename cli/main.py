@@ -13,7 +13,8 @@ from typing import Any, NoReturn
 
 import click
 
-from ..agent.result import Result, Status
+from ..agent.result import Result
+from ..checkpoints.threads import Status
 from ..common.errors import PawlError, UsageError
 from .completion import with_completion
 from .options import EXIT_CODES, chosen_thread, continue_option, given, run_options, thread_option

@@ -6,11 +6,10 @@ They keep `create_agent` word for word like LangChain's. The versions are bounde
 from langchain.agents._subagent_transformer import SubagentTransformer
 from langchain.agents.factory import _supports_provider_strategy as supports_provider_strategy
 from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationMiddleware
-from langchain.agents.middleware.human_in_the_loop import _EDIT_NOTICE
 from langchain.agents.middleware.human_in_the_loop import _answer_message as answer_message
 from langgraph._internal._config import ensure_config
+from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER as CHECKPOINTER
 from langgraph._internal._constants import CONFIG_KEY_READ_STATE as READ_STATE
-from langgraph._internal._constants import CONFIG_KEY_RUNTIME as RUNTIME
 from langgraph._internal._constants import CONFIG_KEY_TASK_ID as TASK_ID
 from langgraph._internal._runnable import RunnableCallable
 from langgraph._internal._serde import collect_allowlist_from_schemas as collect_allowlist
@@ -29,14 +28,9 @@ summary_cutoff = SummarizationMiddleware._determine_cutoff_index
 create_summary, acreate_summary = SummarizationMiddleware._create_summary, SummarizationMiddleware._acreate_summary
 
 
-def without_edit_notice(result: str) -> str:
-    """What the tool itself gave, in the result of a call that a person edited."""
-    return result.partition("\n\nTool response:\n")[2] if result.startswith(_EDIT_NOTICE) else result
-
-
 __all__ = [
+    "CHECKPOINTER",
     "READ_STATE",
-    "RUNTIME",
     "TASK_ID",
     "RunnableCallable",
     "SubagentTransformer",

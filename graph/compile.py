@@ -1,4 +1,4 @@
-"""From a setup to a runnable graph, with the caller's state schemas merged into ours."""
+"""From a spec to a runnable graph, with the caller's state schemas merged into ours."""
 
 import json
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ RECURSION_LIMIT = 9999
 
 
 def compile_graph(
-    setup: AgentSpec,
+    spec: AgentSpec,
     *,
     state_schemas: Sequence[type] = (),
     context_schema: type | None = None,
@@ -32,7 +32,7 @@ def compile_graph(
     **options: Any,
 ) -> GuardedGraph:
     fields = get_type_hints(State, include_extras=True)
-    if not setup.compaction:
+    if not spec.compaction:
         del fields["window"]
     for schema in state_schemas:
         declared = get_type_hints(schema, include_extras=True)
@@ -45,20 +45,20 @@ def compile_graph(
         output_schema=_schema("OutputSchema", fields, without="output"),
     )
     if isinstance(checkpointer, BaseCheckpointSaver):
-        own_types = [*state_schemas, getattr(setup.formats.requested, "schema", None)]
+        own_types = [*state_schemas, getattr(spec.structured_output.requested, "schema", None)]
         checkpointer = checkpointer.with_allowlist(compat.collect_allowlist(schemas=cast(list[type], own_types)))
-    graph = draw(_with_overhead(for_small_model(setup)), builder).compile(checkpointer, name=setup.name, **options)
+    graph = draw(_with_overhead(for_small_model(spec)), builder).compile(checkpointer, name=spec.name, **options)
     graph.__class__ = GuardedGraph
-    metadata = {"ls_integration": "langchain_create_agent", **({"lc_agent_name": setup.name} if setup.name else {})}
+    metadata = {"ls_integration": "langchain_create_agent", **({"lc_agent_name": spec.name} if spec.name else {})}
     return cast(GuardedGraph, graph.with_config({"recursion_limit": RECURSION_LIMIT, "metadata": metadata}))
 
 
-def _with_overhead(setup: AgentSpec) -> AgentSpec:
-    if not setup.compaction:
-        return setup
-    tools = json.dumps([convert_to_openai_tool(tool) for tool in setup.toolbox.offered], ensure_ascii=False)
-    overhead = setup.compaction.overhead + text_tokens(tools) + estimate([*filter(None, [setup.system_message])])
-    return replace(setup, compaction=replace(setup.compaction, overhead=overhead))
+def _with_overhead(spec: AgentSpec) -> AgentSpec:
+    if not spec.compaction:
+        return spec
+    tools = json.dumps([convert_to_openai_tool(tool) for tool in spec.toolbox.offered], ensure_ascii=False)
+    overhead = spec.compaction.overhead + text_tokens(tools) + estimate([*filter(None, [spec.system_message])])
+    return replace(spec, compaction=replace(spec.compaction, overhead=overhead))
 
 
 def _marks(hint: Any) -> tuple[Any, ...]:

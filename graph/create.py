@@ -82,16 +82,16 @@ def create_agent(
         raise UsageError(f'compaction must be "summary", "window" or None, not {compaction!r}.')
     model = _chat_model(model) if isinstance(model, str) else model
     shortening = Compaction(model, context_tokens or window_of(model), compaction) if compaction else None
-    setup = AgentSpec(
+    spec = AgentSpec(
         model=model,
         compaction=translate.compaction_of(middleware, model) or shortening,
         toolbox=toolbox,
         system_message=SystemMessage(system_prompt) if isinstance(system_prompt, str) else system_prompt,
-        gate=translate.gate_of(reviewers),
+        policy=translate.ReviewersPolicy(reviewers) if reviewers else None,
         reviewer=reviewers[0] if reviewers else HumanInTheLoopMiddleware({}),
         around_model=[*translate.around_model(wrapping), *([recall] if memory else [])],
         around_tool=around_tool,
-        formats=StructuredOutput(response_format),
+        structured_output=StructuredOutput(response_format),
         name=name,
         max_steps=checked_steps(max_steps),
         loop_guard=loop_guard,
@@ -101,7 +101,7 @@ def create_agent(
     )
     declared = [factory for one in wrapping for factory in one.transformers]
     return compile_graph(
-        setup,
+        spec,
         state_schemas=[*(one.state_schema for one in wrapping), *([state_schema] if state_schema else [])],
         context_schema=context_schema,
         checkpointer=checkpointer,

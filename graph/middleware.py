@@ -1,4 +1,4 @@
-"""LangChain's middleware, in our terms: wrappers around a call, or a gate for the approval node."""
+"""LangChain's middleware, in our terms: wrappers around a call, or a policy for the approval node."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,13 +21,14 @@ from langgraph.constants import TAG_NOSTREAM
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
+from ..checkpoints.records import Ask
 from ..common import compat
 from ..common.errors import UsageError
 from ..common.sync_async import Mode, run_sync
 from ..nodes.context.compaction import Compaction, NoSummary, window_of
 from ..nodes.context.window import visible
 from ..nodes.model import split_commands
-from ..nodes.spec import Ask, Gate, Handler, MissingHook, NodeContext, Wrapper
+from ..nodes.spec import Allow, Handler, MissingHook, NodeContext, Wrapper
 from ..nodes.state import Window
 
 Middleware = AgentMiddleware[Any, Any, Any]
@@ -67,16 +68,22 @@ def sort_out(middleware: Sequence[Middleware]) -> tuple[list[Middleware], list[H
     return wrapping, reviewers
 
 
-def gate_of(reviewers: Sequence[HumanInTheLoopMiddleware]) -> Gate | None:
-    def gate(call: ToolCall, state: Any, runtime: Runtime[Any]) -> Ask | None:
-        for reviewer in reviewers:
+@dataclass(frozen=True)
+class ReviewersPolicy:
+    """The `interrupt_on` rules of each `HumanInTheLoopMiddleware`, as a policy."""
+
+    reviewers: Sequence[HumanInTheLoopMiddleware]
+
+    def covers(self, tool: str) -> bool:
+        return any(tool in reviewer.interrupt_on for reviewer in self.reviewers)
+
+    def judge(self, call: ToolCall, state: Any, runtime: Runtime[Any]) -> Allow | Ask:
+        for reviewer in self.reviewers:
             rule = reviewer.interrupt_on.get(call["name"])
             if rule and compat.should_interrupt(reviewer, call, rule, state, runtime):
                 action, _ = compat.describe_action(reviewer, call, rule, state, runtime)
-                return Ask(action.get("description", ""), allowed=rule["allowed_decisions"])
-        return None
-
-    return gate if reviewers else None
+                return Ask(description=action.get("description", ""), allowed=rule["allowed_decisions"])
+        return Allow()
 
 
 @dataclass(frozen=True)
@@ -86,7 +93,7 @@ class _StockCompaction(Compaction):
     middleware: Any = None
     drops_results_first = False
 
-    def is_due(self, messages: list[AnyMessage], window: Window) -> bool:
+    def is_full(self, messages: list[AnyMessage], window: Window) -> bool:
         shown = visible(messages, window)
         return compat.should_summarize(self.middleware, shown, self.middleware.token_counter(shown))
 
@@ -120,12 +127,12 @@ def around_tool(middleware: Sequence[Middleware]) -> list[Wrapper]:
 
 
 def _around(middleware: Middleware, hook: str) -> Wrapper:
-    async def wrapper(step: NodeContext, request: Any, inner: Handler) -> Any:
-        name = f"a{hook}" if step.mode.is_async else hook
+    async def wrapper(context: NodeContext, request: Any, inner: Handler) -> Any:
+        name = f"a{hook}" if context.mode.is_async else hook
         if getattr(type(middleware), name) is getattr(AgentMiddleware, name):
             raise MissingHook(f"{middleware.name} has no {name}. Add one, or switch between invoke and ainvoke.")
-        handler = inner if step.mode.is_async else lambda request: run_sync(inner(request))  # pyright: ignore[reportArgumentType]
-        return await step.mode.call(middleware, hook, request, handler)
+        handler = inner if context.mode.is_async else lambda request: run_sync(inner(request))  # pyright: ignore[reportArgumentType]
+        return await context.mode.call(middleware, hook, request, handler)
 
     return wrapper
 
@@ -134,14 +141,14 @@ def _around_model(middleware: Middleware) -> Wrapper:
     """Each middleware sees a plain response; the commands of those inside it travel around it."""
     call_hook = _around(middleware, "wrap_model_call")
 
-    async def wrapper(step: NodeContext, request: Any, inner: Handler) -> Any:
+    async def wrapper(context: NodeContext, request: Any, inner: Handler) -> Any:
         commands: list[Command[Any]] = []
 
         async def handler(request: Any) -> ModelResponse[Any]:
             response, commands[:] = split_commands(await inner(request))
             return response
 
-        response, own = split_commands(await call_hook(step, request, handler))
+        response, own = split_commands(await call_hook(context, request, handler))
         if any(command.goto or command.resume or command.graph for command in own):
             raise UsageError(f"A command from {middleware.name}.wrap_model_call can only update the state.")
         return _with_commands(response, [*commands, *own])
@@ -150,18 +157,18 @@ def _around_model(middleware: Middleware) -> Wrapper:
 
 
 async def _redacting(
-    middleware: Sequence[PIIMiddleware[Any, Any]], step: NodeContext, request: ModelRequest[Any], inner: Handler
+    middleware: Sequence[PIIMiddleware[Any, Any]], context: NodeContext, request: ModelRequest[Any], inner: Handler
 ) -> Any:
     """The two hooks of each `PIIMiddleware`, run inside the model node. It can write a key only once."""
     update: Any = {"messages": request.messages}
     for one in middleware:
-        update |= one.before_model(request.state | update, step.runtime) or {}
+        update |= one.before_model(request.state | update, context.runtime) or {}
     shown, stored = update["messages"], {message.id for message in request.state["messages"]}
     redacted = [new for new, old in zip(shown, request.messages, strict=True) if new is not old and new.id in stored]
     response, commands = split_commands(await inner(request.override(messages=shown)))
     after: Any = {"messages": response.result}
     for one in reversed(middleware):
-        after |= one.after_model(request.state | after, step.runtime) or {}
+        after |= one.after_model(request.state | after, context.runtime) or {}
     response = ModelResponse(after["messages"], response.structured_response)
     # This update comes first, so that an inner middleware's, which builds on it, stands.
     return _with_commands(response, [Command(update={**update, "messages": redacted}), *commands])

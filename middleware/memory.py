@@ -5,7 +5,7 @@ from typing import Any
 from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import SystemMessage
 
-from ..checkpoints.records import NOTE
+from ..checkpoints.records import MEMORY, NOTE
 from ..nodes.spec import Handler, NodeContext, with_notes
 from ..nodes.state import history_stats, last_turn, note, system_message
 from ..tools.memory import all_facts, most_relevant, namespace_of
@@ -15,28 +15,32 @@ FEW_CHARS = 3000
 _HEADING = "Facts remembered from earlier conversations:"
 
 
-async def recall(step: NodeContext, request: ModelRequest[Any], inner: Handler) -> Any:
+async def recall(context: NodeContext, request: ModelRequest[Any], inner: Handler) -> Any:
     """A thread's first facts join its system prompt for good. Those that a later task calls for come as a note."""
-    pinned = await step.ledger.get("memory")
+    pinned = await context.ledger.get(MEMORY)
     notes = []
     if pinned is None:
-        pinned = await step.ledger.keep("memory", await _facts_for(step, request, already=""))
+        pinned = await context.ledger.keep(MEMORY, await _facts_for(context, request, already=""))
     elif last_turn(request.messages).superseded:
         told = "".join(str(each.text) for each in request.messages if each.response_metadata.get(NOTE) == "memory")
-        if more := await _facts_for(step, request, already=pinned + told):
+        if more := await _facts_for(context, request, already=pinned + told):
             notes = [note("memory", more)]
     if pinned:
         request = request.override(system_message=_with_facts(request.system_message, pinned))
     return await with_notes(inner, request, notes)
 
 
-async def _facts_for(step: NodeContext, request: ModelRequest[Any], already: str) -> str:
-    facts = await all_facts(step.mode, step.runtime.store, namespace_of(step.runtime)) if step.runtime.store else {}
+async def _facts_for(context: NodeContext, request: ModelRequest[Any], already: str) -> str:
+    facts = (
+        await all_facts(context.mode, context.runtime.store, namespace_of(context.runtime))
+        if context.runtime.store
+        else {}
+    )
     lines = {key: f"[{key}] {fact}" for key, fact in facts.items()}
     chosen = list(lines)
     if sum(map(len, lines.values())) > FEW_CHARS:
         task, room = history_stats(request.state["messages"]).task, FEW_CHARS // 2
-        ranked = await step.mode.offload(most_relevant, facts, str(task.text) if task else "")
+        ranked = await context.mode.offload(most_relevant, facts, str(task.text) if task else "")
         chosen = [key for at, key in enumerate(ranked) if (room := room - len(lines[key])) >= 0 or not at]
     new = [lines[key] for key in chosen if f"[{key}]" not in already]
     return "\n".join([_HEADING, *new]) if new else ""

@@ -20,15 +20,15 @@ _SYSTEM = SystemMessage(SHORT_PROMPT)
 _NO_TOOL = "No tool is needed. Answer from what you know."
 
 
-def for_small_model(setup: AgentSpec) -> AgentSpec:
-    if not (getattr(setup.model, "small", False) and setup.toolbox.by_name):
-        return setup
-    toolbox = copy(setup.toolbox)
+def for_small_model(spec: AgentSpec) -> AgentSpec:
+    if not (getattr(spec.model, "small", False) and spec.toolbox.by_name):
+        return spec
+    toolbox = copy(spec.toolbox)
     toolbox.offered = shown_tools(toolbox.offered)
     tools = {tool.name: tool for tool in toolbox.offered if isinstance(tool, BaseTool)}
     schemas = {name: convert_to_openai_function(tool).get("parameters", {}) for name, tool in tools.items()}
     # Innermost, so that other wrappers see the true history.
-    return replace(setup, toolbox=toolbox, around_model=[*setup.around_model, SmallModelMiddleware(tools, schemas)])
+    return replace(spec, toolbox=toolbox, around_model=[*spec.around_model, SmallModelMiddleware(tools, schemas)])
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class SmallModelMiddleware:
     tools: dict[str, BaseTool]
     schemas: Schemas
 
-    async def __call__(self, step: NodeContext, request: ModelRequest[Any], inner: Handler) -> ModelResponse[Any]:
+    async def __call__(self, context: NodeContext, request: ModelRequest[Any], inner: Handler) -> ModelResponse[Any]:
         history = request.messages
         shown = request.override(system_message=request.system_message or _SYSTEM, messages=shown_history(history))
         task = str(asked.text) if (asked := history_stats(request.state["messages"]).task) else ""

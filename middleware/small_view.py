@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 from langchain_core.utils.function_calling import convert_to_openai_function
 
-from ..common import compat
+from ..checkpoints.calls import state_of
 from ..nodes.state import is_from_user
 from ..tools.traits import Builtin, trait
 from .small_calls import is_held
@@ -95,8 +95,8 @@ def shown_history(messages: Sequence[AnyMessage]) -> list[AnyMessage]:
 def _with_call(result: ToolMessage, call: ToolCall) -> ToolMessage:
     if not isinstance(result.content, str):
         return result
-    if (plain := compat.without_edit_notice(result.content)) != result.content:
-        # The notice reads as a refusal to a small model, and the call that it made is not the one that ran.
+    if (plain := state_of(result).get("result")) is not None:
+        # The notice of an edit reads as a refusal to a small model, and the call that it made is not the one that ran.
         return result.model_copy(update={"content": plain})
     if result.status == "error":
         return result

@@ -1,5 +1,6 @@
 """What the model is told before the conversation. It is settled when a thread starts, so prompt caches keep hitting."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -7,11 +8,10 @@ from typing import Any
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
 
-from ..agent.privacy import Privacy
-from ..agent.settings.files import read_text
+from ..checkpoints import records
 from ..checkpoints.records import NOTE
 from ..common.errors import UsageError
-from ..common.events import report
+from ..common.events import notice
 from ..nodes.spec import Handler, NodeContext, with_notes
 from ..nodes.state import note, system_message
 from ..policy.redaction.secret_files import is_secret_file
@@ -29,12 +29,13 @@ class SystemPrompt:
     prompt: str
     workspace: Path
     window: int
-    privacy: Privacy
+    # A file's text, without its secrets.
+    read: Callable[[Path], str]
 
-    async def __call__(self, step: NodeContext, request: ModelRequest[Any], inner: Handler) -> ModelResponse[Any]:
+    async def __call__(self, context: NodeContext, request: ModelRequest[Any], inner: Handler) -> ModelResponse[Any]:
         today = f"Today is {date.today():%A, %Y-%m-%d}."
-        first_day, instructions = await step.ledger.get("briefing") or await step.ledger.keep(
-            "briefing", [today, await step.mode.offload(self._instructions)]
+        first_day, instructions = await context.ledger.get(records.SYSTEM_PROMPT) or await context.ledger.keep(
+            records.SYSTEM_PROMPT, [today, await context.mode.offload(self._instructions)]
         )
         system = system_message(self.prompt, instructions, first_day)
         told = today == first_day or any(
@@ -47,9 +48,9 @@ class SystemPrompt:
     def _instructions(self) -> str:
         for file in instruction_files(self.workspace):
             try:
-                text = self.privacy.redacted(read_text(file)).strip()
+                text = self.read(file).strip()
             except UsageError as error:
-                report("notice", text=f"Not using {error}")
+                notice(f"Not using {error}")
                 continue
             room = min(self.window // 2, _LONGEST_INSTRUCTIONS)
             more = f"\n[Cut here. The rest is in {file.name}.]" if len(text) > room else ""

@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 from ..common.errors import UsageError
-from ..common.events import report
+from ..common.events import notice
 from .hub import download
 
 # IBM's, under Apache-2.0: trained for retrieval in twelve languages, English and Chinese among them.
@@ -84,5 +84,5 @@ def _file(name: str) -> str:
 
     if isinstance(kept := try_to_load_from_cache(REPO, name), str):
         return kept
-    report("notice", text=f"Downloading {name} of {REPO} from Hugging Face, once.")
+    notice(f"Downloading {name} of {REPO} from Hugging Face, once.")
     return download(REPO, name)

@@ -1,12 +1,11 @@
 """The compact node: moves the window through which the model sees a long thread."""
 
 from dataclasses import replace
-from typing import Any
 
 from langchain_core.messages import AnyMessage
 
 from ..common.errors import PawlError
-from ..common.events import report
+from ..common.events import notice, report
 from ..common.sync_async import Mode
 from .context import window as seen
 from .context.compaction import NEARLY_FULL, Compaction
@@ -18,9 +17,9 @@ _AIM, _PINNED = 0.6, 0.15
 _SMALLEST_WINDOW = 4000
 
 
-async def compact(setup: AgentSpec, step: NodeContext, state: State) -> dict[str, Any]:
-    assert setup.compaction
-    window = await shorten(setup.compaction, step.mode, state, must=state.get("detour") == "overflow")
+async def compact(spec: AgentSpec, context: NodeContext, state: State) -> dict[str, Window]:
+    assert spec.compaction
+    window = await shorten(spec.compaction, context.mode, state, must=state.get("next_node") == "overflow")
     return {"window": window}
 
 
@@ -57,7 +56,8 @@ async def shorten(compaction: Compaction, mode: Mode, state: State, *, must: boo
         new["cleared"] = max(new.get("cleared", 0), last_round) + 1
     new["spent"] = must and size_of(new) >= estimated
     if size_of(new) < estimated:
-        report("compacted", tokens_before=before, tokens_after=int(scale * (compaction.overhead + size_of(new))))
+        after = int(scale * (compaction.overhead + size_of(new)))
+        report({"type": "compacted", "tokens_before": before, "tokens_after": after})
     return new
 
 
@@ -72,5 +72,5 @@ async def _summarised(
     except Exception as error:
         if must:
             raise PawlError(f"The thread is too long, and its summary failed: {error}") from error
-        report("notice", text=f"The summary of earlier turns failed, so they stay in view for now: {error}")
+        notice(f"The summary of earlier turns failed, so they stay in view for now: {error}")
         return None

@@ -1,6 +1,5 @@
 """The model node: asks the model what to do next."""
 
-import time
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -9,10 +8,10 @@ from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, Mod
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.runnables import Runnable
-from langgraph.constants import END
 from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
+from ..checkpoints import records
 from ..checkpoints.records import OWN_ID, STOPPED
 from ..checkpoints.transcript import Transcript
 from ..common.errors import UsageError
@@ -20,12 +19,11 @@ from ..common.events import report
 from ..models.chat.history import repair, with_ids_apart_from
 from ..models.chat.model import ChatModel
 from ..models.errors import ContextOverflow
-from .abandoned import close_abandoned_calls
 from .context import limits
 from .context import window as seen
 from .context.structured_output import Strategy
 from .spec import AgentSpec, NodeContext, wrapped
-from .state import State, add_to_history, error_result, history_stats, is_from_user, last_turn, note, with_ids
+from .state import State, error_result, history_stats, is_from_user, last_turn, note, with_ids
 
 # A `configurable` key: where this run left the thread's line of checkpoints, if it travelled in time.
 BRANCH = "__pawl_branch"
@@ -41,63 +39,57 @@ _WRAP_UP = (
 )
 
 
-async def call_model(setup: AgentSpec, step: NodeContext, state: State) -> Any:
-    turn = last_turn(state["messages"])
-    # The parallel tasks of the tools node meet here, so this is the first place that sees all of their results.
-    if turn.open_calls and not turn.superseded:
-        return {"detour": "approval"}
-    if setup.is_final(turn, state):
-        return {"detour": END}
+class WindowOverflow(Exception):
+    """The provider finds the history too long, and a compaction can still shorten it."""
 
-    added, commands = await close_abandoned_calls(setup, step, turn)
-    messages = add_to_history(state["messages"], [added]) if added else state["messages"]
+
+async def call_model(spec: AgentSpec, context: NodeContext, state: State) -> list[Command[Any]]:
+    messages = state["messages"]
     window = seen.in_force(messages, state.get("window"))
-    is_compacted = window.get("end") == len(messages)
-    if setup.compaction and messages and not is_compacted and setup.compaction.is_due(messages, window):
-        return [Command(update={"messages": added, "detour": "compact"}), *commands]
-
-    looping = limits.rounds_past_warning(messages) if setup.loop_guard else None
-    why_stop = await _reason_to_stop(setup, step, messages, looping)
+    looping = limits.rounds_past_warning(messages) if spec.loop_guard else None
+    why_stop = await _reason_to_stop(spec, context, messages, looping)
     notes = [note("limit", _WRAP_UP.format(why=why_stop))] if why_stop else []
     if looping == 0 and not why_stop:
         notes = [note("loop", limits.LOOP_WARNING)]
 
     request = ModelRequest(
-        model=setup.model,
-        system_message=setup.system_message,
+        model=spec.model,
+        system_message=spec.system_message,
         messages=[*seen.visible(messages, window), *notes],
-        tools=list(setup.toolbox.offered),
+        tools=list(spec.toolbox.offered),
         tool_choice="none" if why_stop else None,
-        response_format=setup.formats.requested,
+        response_format=spec.structured_output.requested,
         state=state,  # pyright: ignore[reportArgumentType]
-        runtime=step.runtime,
+        runtime=context.runtime,
     )
+    ask = wrapped(context, spec.around_model, partial(_ask, spec, context))
     try:
-        response, more = split_commands(await wrapped(step, setup.around_model, partial(_ask, setup, step))(request))
+        response, commands = split_commands(await ask(request))
     except (ContextOverflow, ContextOverflowError) as overflow:
-        if setup.compaction and not (is_compacted and window.get("spent")):
-            return [Command(update={"messages": added, "detour": "overflow"}), *commands]
-        if setup.compaction and isinstance(overflow, ContextOverflow) and is_from_user(messages[-1]):
+        if spec.compaction and not (window.get("end") == len(messages) and window.get("spent")):
+            raise WindowOverflow from overflow
+        if spec.compaction and isinstance(overflow, ContextOverflow) and is_from_user(messages[-1]):
             raise type(overflow)(_TASK_TOO_LONG) from overflow
         raise
-    commands += more
 
     produced = [entry for message in response.result for entry in _for_storing(message, messages, why_stop)]
-    update: dict[str, Any] = {"messages": with_ids([*added, *notes, *produced])}
-    if setup.formats.requested or response.structured_response is not None:
+    update: dict[str, Any] = {"messages": with_ids([*notes, *produced])}
+    if spec.structured_output.requested or response.structured_response is not None:
         update["structured_response"] = response.structured_response
-    if not step.ledger.exclusive and messages and last_turn(produced).open_calls:
+    if not context.ledger.exclusive and messages and last_turn(produced).open_calls:
         # With no lock, two runs may race. Both go on with the first one's calls, and so meet at the same claims.
-        update = await step.ledger.keep(f"reply/{_place_after(step, messages[-1])}", update)
+        update = await context.ledger.keep(records.first_reply(_place_after(context, messages[-1])), update)
+    if why_stop:
+        report({"type": "limit"})
     return [Command(update=update), *commands]
 
 
-def _place_after(step: NodeContext, last: AnyMessage) -> str:
+def _place_after(context: NodeContext, last: AnyMessage) -> str:
     """Names this point of the thread: alike for racing runs, but not for another agent or a message sent again."""
-    where = step.config.get("configurable", {})
+    where = context.config.get("configurable", {})
     agent = where.get("checkpoint_ns", "").rpartition("|")[0]
     # Racing runs can reach the same result in different numbers of steps.
-    visit = "" if last.type == "tool" else step.config.get("metadata", {}).get("langgraph_step")
+    visit = "" if last.type == "tool" else context.config.get("metadata", {}).get("langgraph_step")
     return f"{agent}/{where.get(BRANCH, '')}/{last.id}/{visit}"
 
 
@@ -110,55 +102,52 @@ def split_commands(returned: Any) -> tuple[ModelResponse[Any], list[Command[Any]
 
 
 async def _reason_to_stop(
-    setup: AgentSpec, step: NodeContext, messages: list[AnyMessage], looping: int | None
+    spec: AgentSpec, context: NodeContext, messages: list[AnyMessage], looping: int | None
 ) -> str | None:
-    max_steps = limits.checked_steps(step.config.get("configurable", {}).get("max_steps")) or setup.max_steps
+    max_steps = limits.checked_steps(context.config.get("configurable", {}).get("max_steps")) or spec.max_steps
     if looping is not None and looping >= limits.ROUNDS_AFTER_WARNING:
         why = "the same tool calls keep giving the same results"
     elif not max_steps or not (why := limits.out_of_steps(messages, max_steps)):
         return None
-    if setup.wrap_up:
+    if spec.wrap_up:
         return why
     # Each stop is raised once, so that resuming goes on past it.
-    if await step.ledger.add(f"stop/{messages[-1].id}", why):
+    if await context.ledger.add(records.stop(messages[-1].id or ""), why):
         raise GraphRecursionError(f"The task is unfinished: {why}. To go on, invoke the same thread with None.")
     return None
 
 
-async def _ask(setup: AgentSpec, step: NodeContext, request: ModelRequest[Any]) -> ModelResponse[Any]:
-    strategy = setup.formats.strategy_for(request)
+async def _ask(spec: AgentSpec, context: NodeContext, request: ModelRequest[Any]) -> ModelResponse[Any]:
+    strategy = spec.structured_output.strategy_for(request)
     # Our own client repairs what it sends.
     history: list[Any] = request.messages if isinstance(request.model, ChatModel) else repair(request.messages)  # pyright: ignore[reportArgumentType]
-    model = _bound_model(setup, request, strategy)
-    report("model_start")
-    started = time.perf_counter()
-    reply = await step.mode.call(
+    model = _bound_model(spec, request, strategy)
+    reply = await context.mode.call(
         model, "invoke", [request.system_message, *history] if request.system_message else history
     )
-    report("model_end", reply=reply, seconds=time.perf_counter() - started)
     # Apart in the whole thread, and not only in view: `read_result` finds a result by its call's id.
     reply = with_ids_apart_from(reply, history_stats(request.state["messages"]).call_ids)
-    if setup.name:
-        reply.name = setup.name
-    return setup.formats.read(reply, strategy)
+    if spec.name:
+        reply.name = spec.name
+    return spec.structured_output.read(reply, strategy)
 
 
-def _bound_model(setup: AgentSpec, request: ModelRequest[Any], strategy: Strategy) -> Runnable[Any, AIMessage]:
-    offered = setup.toolbox.offered
+def _bound_model(spec: AgentSpec, request: ModelRequest[Any], strategy: Strategy) -> Runnable[Any, AIMessage]:
+    offered = spec.toolbox.offered
     usual_tools = len(request.tools) == len(offered) and all(
         a is b for a, b in zip(request.tools, offered, strict=True)
     )
-    if not usual_tools and not setup.around_tool:
+    if not usual_tools and not spec.around_tool:
         names = {tool.name for tool in request.tools if not isinstance(tool, dict)}
-        if unknown := names - setup.toolbox.by_name.keys():
+        if unknown := names - spec.toolbox.by_name.keys():
             raise UsageError(
                 f"Middleware added {sorted(unknown)}. Pass them in `tools`, or run them in wrap_tool_call."
             )
-    if not usual_tools or request.model is not setup.model or request.model_settings or request.tool_choice or strategy:
-        return setup.formats.bind(request, strategy)
-    if "usual" not in setup.bound:
-        setup.bound["usual"] = setup.formats.bind(request, None)
-    return setup.bound["usual"]
+    if not usual_tools or request.model is not spec.model or request.model_settings or request.tool_choice or strategy:
+        return spec.structured_output.bind(request, strategy)
+    if not spec.bound_model:
+        spec.bound_model.append(spec.structured_output.bind(request, None))
+    return spec.bound_model[0]
 
 
 def _for_storing(message: Any, history: list[AnyMessage], why_stop: str | None) -> list[AnyMessage]:

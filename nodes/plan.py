@@ -3,43 +3,43 @@
 A step that needs a person is left, with the plan unanswered, for the approval node, which sends it back here.
 """
 
-from typing import Any, cast
+from dataclasses import replace
+from typing import Any
 
-from langchain_core.messages import ToolCall
 from langgraph.errors import GraphInterrupt
 
-from ..common.events import report
-from ..tools.plan import PlanStep
+from ..checkpoints.records import Grant, PlanStep
+from ..common.events import PlanRow, report
 from ..tools.traits import NothingDone
 from .calls.plan_progress import PlanProgress
-from .spec import AgentSpec, Forbid, NodeContext, judge
-from .state import State, error_result, last_turn
-from .tools import Grant, as_update, perform, unpack
+from .calls.review import review
+from .spec import AgentSpec, NodeContext
+from .state import error_result
+from .tools import Sent, as_update, perform, unpack
 
 _CANNOT_WAIT = "Error: this step needs a person's approval, and without a checkpointer it cannot wait for one."
 _OWN_PAUSE = "Error: this call stopped to ask a person, which a step cannot do. Make the call outside a plan."
 
 
-async def run_plan(setup: AgentSpec, step: NodeContext, sent: list[dict[str, Any]]) -> Any:
-    call, grant, state = unpack(step, sent)
-    key = last_turn(state["messages"]).key(call)
+async def run_plan(spec: AgentSpec, context: NodeContext, sent: Sent) -> Any:
+    plan, grant = unpack(context, sent)
     try:
-        progress = await PlanProgress.begin(setup, step, key, cast(ToolCall, {**call, **(grant.get("edited") or {})}))
+        progress = await PlanProgress.begin(spec, context, replace(plan, call=plan.edited(grant.edited)))
     except NothingDone as fault:
-        return {"messages": [error_result(call, f"Error: {fault} No step was run.")]}
+        return {"messages": [error_result(plan.call, f"Error: {fault} No step was run.")]}
 
     started: set[str] = set()
     running: dict[Any, str] = {}
     try:
         while True:
-            for each in progress.ready():
-                if each.id not in started:
-                    started.add(each.id)
-                    running[step.mode.start(_run_step(progress, each, state, grant.get("steps", {})))] = each.id
+            for step in progress.ready():
+                if step.id not in started:
+                    started.add(step.id)
+                    running[context.mode.start(_run_step(progress, step, grant.steps))] = step.id
             _report_checklist(progress, started, set(running.values()))
             if not running:
                 break
-            for future in await step.mode.first_done(running):
+            for future in await context.mode.first_done(running):
                 del running[future]
                 future.result()
     finally:
@@ -48,32 +48,28 @@ async def run_plan(setup: AgentSpec, step: NodeContext, sent: list[dict[str, Any
     return None if progress.ready() else as_update(await progress.outputs())
 
 
-async def _run_step(progress: PlanProgress, each: PlanStep, state: State, grants: dict[str, Grant]) -> None:
-    setup, step, call = progress.setup, progress.step, await progress.call_of(each)
-    grant = grants.get(call["id"] or "")
-    if grant is None and (verdict := await judge(setup, step, call, progress.seen_in(state))):
-        if isinstance(verdict, Forbid) or not step.ledger.durable:
-            refusal = verdict if isinstance(verdict, Forbid) else Forbid(_CANNOT_WAIT)
-            await progress.record(each, [error_result(call, refusal.reason, refusal.outcome)])
-        return
-    grant = grant or {}
-    if "result" in grant:
-        await progress.record(each, [grant["result"]])
-        return
+async def _run_step(progress: PlanProgress, step: PlanStep, grants: dict[str, Grant]) -> None:
+    spec, context, call = progress.spec, progress.context, await progress.call_of(step)
+    if call.id not in grants and spec.needs_review(call.call):
+        grants = (await review(spec, context, [call])).settled
+        if not grants:
+            if not context.ledger.durable:
+                await progress.record(step, [error_result(call.call, _CANNOT_WAIT)])
+            return
+    grant = grants.get(call.id, Grant())
     try:
-        is_used = any(each.id in other.uses for other in progress.steps)
-        outputs = await perform(setup, step, state, progress.key_of(each), call, grant, in_plan=True, is_used=is_used)
+        outputs = [grant.result] if grant.result else await perform(spec, context, call, grant)
     except GraphInterrupt:
         # The steps share one task, whose answers LangGraph hands out by position: one step would get another's.
-        outputs = [error_result(call, _OWN_PAUSE)]
+        outputs = [error_result(call.call, _OWN_PAUSE)]
     if outputs:
-        await progress.record(each, outputs, grant.get("edited"))
+        await progress.record(step, outputs, grant.edited)
 
 
 def _report_checklist(progress: PlanProgress, started: set[str], running: set[str]) -> None:
-    statuses: dict[str, str] = {**progress.statuses()}
-    for step_id in started:
-        if statuses[step_id] == "pending":
-            statuses[step_id] = "running" if step_id in running else "waiting"
-    steps = [{"id": each.id, "tool": each.tool, "status": statuses[each.id]} for each in progress.steps]
-    report("plan", id=progress.call["id"], steps=steps)
+    outcomes, rows = progress.outcomes(), list[PlanRow]()
+    for step in progress.steps:
+        rows.append(row := PlanRow(id=step.id, tool=step.tool, status=outcomes[step.id]))
+        if row["status"] == "pending" and step.id in started:
+            row["status"] = "running" if step.id in running else "waiting"
+    report({"type": "plan", "id": progress.plan.id, "steps": rows})

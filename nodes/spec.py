@@ -1,18 +1,19 @@
-"""Everything that makes one agent differ from another. The graph itself is always the same."""
+"""What the nodes are given: the `AgentSpec`, which makes one agent differ from another, and a `NodeContext`."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, TypeVar
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelRequest
-from langchain.agents.middleware.human_in_the_loop import DecisionType
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AnyMessage, SystemMessage, ToolCall
-from langchain_core.runnables import RunnableConfig
+from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolCall
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
 
 from ..checkpoints.ledger import Ledger
+from ..checkpoints.records import Ask
 from ..common.sync_async import Mode
 from .calls.toolbox import Toolbox
 from .context.compaction import Compaction
@@ -31,57 +32,44 @@ class NodeContext:
 
 
 @dataclass(frozen=True)
-class Ask:
-    """This call waits for a person."""
+class Allow:
+    """The call runs without asking."""
 
-    description: str
-    kind: Literal["approval", "question", "uncertain"] = "approval"
-    allowed: Sequence[DecisionType] = ("approve", "edit", "reject", "respond")
-    preview: str = ""
-    seal: str = ""
-    # The standing rule that an answer of "always" would add.
+    # The standing rule that lets it through, if it needs one.
     rule: str | None = None
-    is_diff: bool = False
-    # Names what it would overwrite, and how. The person's edit may overwrite only what they were shown.
-    overwrites: str = ""
+    # Of the file that the rule was matched against, so that the tool can refuse if it changes.
+    fingerprint: str = ""
+    # A further check, which costs a model call. If it returns an `Ask`, a person decides after all.
+    intent_check: Callable[[NodeContext], Awaitable[Ask | None]] | None = None
 
 
 @dataclass(frozen=True)
 class Forbid:
-    """This call must not run; the model is told why."""
+    """The call must not run, or could not. The model is told why."""
 
     reason: str
     outcome: Literal["failed", "declined"] = "failed"
 
 
-@dataclass(frozen=True)
-class Allow:
-    """This call needs no person, unless `check` finds that it does. It passes the approval node for its seal."""
-
-    seal: str = ""
-    check: Callable[[NodeContext], Awaitable[Ask | None]] | None = None
+Verdict = Allow | Ask | Forbid
 
 
-# None lets a call run straight away.
-Gate = Callable[[ToolCall, State, Runtime[Any]], Ask | Forbid | Allow | None]
+class PolicyCheck(Protocol):
+    def covers(self, tool: str) -> bool:
+        """False if every call to this tool is allowed. Routers ask this, so it does no I/O."""
+        ...
+
+    def judge(self, call: ToolCall, state: State, runtime: Runtime[Any]) -> Verdict: ...
+
+
+WrappedRequest = TypeVar("WrappedRequest", ModelRequest[Any], ToolCallRequest)
 Handler = Callable[[Any], Awaitable[Any]]
-# Stands around a model or tool call, as LangChain's `wrap_*` middleware does, for both blocking and async runs.
-Wrapper = Callable[[NodeContext, Any, Handler], Awaitable[Any]]
+# Stands around a model or tool call, as LangChain's `wrap_*` middleware does, in both sync and async runs.
+Wrapper = Callable[[NodeContext, WrappedRequest, Handler], Awaitable[Any]]
 
 
 class MissingHook(NotImplementedError):
-    """A wrapper serves only blocking runs, or only async ones. That is for the programmer to fix, not the model."""
-
-
-def wrapped(step: NodeContext, wrappers: Sequence[Wrapper], innermost: Handler) -> Handler:
-    handler = innermost
-    for wrapper in reversed(wrappers):
-        handler = partial(_through, wrapper, step, handler)
-    return handler
-
-
-def _through(wrapper: Wrapper, step: NodeContext, inner: Handler, request: Any) -> Awaitable[Any]:
-    return wrapper(step, request, inner)
+    """A wrapper serves only sync runs, or only async ones. That is for the programmer to fix, not the model."""
 
 
 @dataclass(frozen=True)
@@ -89,10 +77,10 @@ class AgentSpec:
     model: BaseChatModel
     toolbox: Toolbox
     system_message: SystemMessage | None = None
-    gate: Gate | None = None
-    around_model: Sequence[Wrapper] = ()
-    around_tool: Sequence[Wrapper] = ()
-    formats: StructuredOutput = field(default_factory=StructuredOutput)
+    policy: PolicyCheck | None = None
+    around_model: Sequence[Wrapper[ModelRequest[Any]]] = ()
+    around_tool: Sequence[Wrapper[ToolCallRequest]] = ()
+    structured_output: StructuredOutput = field(default_factory=StructuredOutput)
     name: str | None = None
     max_steps: int | Literal["auto"] | None = None
     compaction: Compaction | None = None
@@ -109,33 +97,34 @@ class AgentSpec:
     detailed_pauses: bool = False
     # Words the notice on the result of an edited call.
     reviewer: HumanInTheLoopMiddleware = field(default_factory=lambda: HumanInTheLoopMiddleware({}))
-    # The model with its tools bound, by what was bound: converting schemas is too slow to do every round.
-    bound: dict[Any, Any] = field(default_factory=dict, init=False)
+    # Holds the model once it is bound to its usual tools: converting their schemas is too slow to do every round.
+    bound_model: list[Runnable[Any, AIMessage]] = field(default_factory=list, init=False)
+
+    def needs_review(self, call: ToolCall) -> bool:
+        return self.policy is not None and self.policy.covers(call["name"])
 
     @property
     def can_end_in_tools(self) -> bool:
-        return bool(self.toolbox.direct or self.formats.tools)
+        return bool(self.toolbox.direct or self.structured_output.tools)
 
     def is_final(self, turn: Turn, state: State) -> bool:
         """Whether the turn's results are themselves the answer."""
         if turn.open_calls or turn.superseded or not turn.reply.tool_calls:
             return False
         if state.get("structured_response") is not None:
-            return any(result.name in self.formats.tools for result in turn.results)
+            return any(result.name in self.structured_output.tools for result in turn.results)
         return all(result.name in self.toolbox.direct and result.status != "error" for result in turn.results)
 
 
-async def judge(setup: AgentSpec, step: NodeContext, call: ToolCall, state: State) -> Ask | Forbid | Allow | None:
-    return (await judge_all(setup, step, [(call, state)]))[0]
+def wrapped(context: NodeContext, wrappers: Sequence[Wrapper[Any]], innermost: Handler) -> Handler:
+    handler = innermost
+    for wrapper in reversed(wrappers):
+        handler = partial(_through, wrapper, context, handler)
+    return handler
 
 
-async def judge_all(
-    setup: AgentSpec, step: NodeContext, cases: Sequence[tuple[ToolCall, State]]
-) -> Sequence[Ask | Forbid | Allow | None]:
-    """In one thread, since starting one costs more than a verdict does."""
-    if not (gate := setup.gate):
-        return [None] * len(cases)
-    return await step.mode.offload(lambda: [gate(call, state, step.runtime) for call, state in cases])
+def _through(wrapper: Wrapper[Any], context: NodeContext, inner: Handler, request: object) -> Awaitable[Any]:
+    return wrapper(context, request, inner)
 
 
 async def with_notes(inner: Handler, request: ModelRequest[Any], notes: Sequence[AnyMessage]) -> Any:

@@ -11,6 +11,7 @@ from langchain_core.messages import (
     AIMessage,
     AnyMessage,
     HumanMessage,
+    InvalidToolCall,
     SystemMessage,
     ToolCall,
     ToolMessage,
@@ -20,9 +21,10 @@ from langchain_core.messages import (
 from langgraph.channels import DeltaChannel, EphemeralValue
 from typing_extensions import TypedDict
 
-from ..checkpoints.calls import CallState, Outcome, key_of, state_of
-from ..checkpoints.records import CALL, NOTE, STOPPED, UNTRUSTED
+from ..checkpoints.calls import CallState, state_of
+from ..checkpoints.records import CALL, NOTE, STOPPED, UNTRUSTED, Edit, call_key
 from ..checkpoints.transcript import Transcript, merge
+from ..common.events import Outcome
 from ..models.chat.history import all_calls
 
 _STORED_KINDS = {AIMessage, HumanMessage, ToolMessage}
@@ -76,8 +78,8 @@ def _latest(_: Any, updates: Sequence[Any]) -> Any:
 class State(TypedDict):
     messages: Annotated[list[AnyMessage], History(add_to_history, snapshot_frequency=1_000_000)]
     structured_response: NotRequired[Annotated[Any, OmitFromInput]]
-    # Where to go next, when the model node found that it is not yet the model's turn.
-    detour: NotRequired[
+    # Set by the model node when it is not the model's turn. `overflow` is a compaction that the provider has forced.
+    next_node: NotRequired[
         Annotated[Literal["approval", "compact", "overflow", "__end__"], EphemeralValue, PrivateStateAttr]
     ]
     # Stored once a change, and not again in every checkpoint.
@@ -95,7 +97,28 @@ class Turn:
     superseded: bool
 
     def key(self, call: ToolCall) -> str:
-        return key_of(self.reply, [made["id"] for made in self.reply.tool_calls].index(call["id"]))
+        return call_key(self.reply, [made["id"] for made in self.reply.tool_calls].index(call["id"]))
+
+
+@dataclass(frozen=True)
+class OpenCall:
+    """A call that has no result yet: one of the model's, or a step of a plan."""
+
+    call: ToolCall
+    # Its name in the ledger.
+    key: str
+    state: State
+    # For a step: its plan, whether it takes the values of earlier steps, and whether a later one takes its own.
+    plan: ToolCall | None = None
+    has_inputs: bool = False
+    is_used: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.call["id"] or ""
+
+    def edited(self, edit: Edit | None) -> ToolCall:
+        return cast(ToolCall, {**self.call, **(edit or {})})
 
 
 _NO_REPLY = AIMessage("")
@@ -160,12 +183,12 @@ def history_stats(messages: Sequence[AnyMessage]) -> HistoryStats:
     return total
 
 
-def error_result(call: Any, text: str, outcome: Outcome = "failed") -> ToolMessage:
+def error_result(call: ToolCall | InvalidToolCall, text: str, outcome: Outcome = "failed") -> ToolMessage:
     result = ToolMessage(text, id=str(uuid4()), name=call["name"], tool_call_id=call["id"], status="error")
     return result if outcome == "failed" else marked(result, outcome=outcome)
 
 
-def marked(result: ToolMessage, /, **facts: Any) -> ToolMessage:
+def marked(result: ToolMessage, /, **facts: object) -> ToolMessage:
     """The result, with more known of its call. `facts` are fields of `CallState`."""
     state = cast(CallState, {**state_of(result), **facts})
     return result.model_copy(update={"response_metadata": {**result.response_metadata, CALL: state}})

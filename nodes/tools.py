@@ -9,136 +9,141 @@ from langgraph.errors import GraphBubbleUp, is_invalid_resume
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolRuntime
 from langgraph.types import Command
 
-from ..checkpoints.calls import with_text
+from ..checkpoints import records
+from ..checkpoints.calls import CallState, with_text
+from ..checkpoints.records import Edit, Grant, Outputs
 from ..common import compat
 from ..common.errors import StorageError
-from ..common.events import report
+from ..common.events import ToolEnd, ToolStart, report
 from ..common.sync_async import Mode
-from ..tools.traits import NothingDone, OutcomeUnknown, RunningCall, may_repeat, running_call, trait
-from .calls.effects import OUTCOME_UNKNOWN, Outputs, at_most_once, digest, unknown_result
+from ..tools.traits import Builtin, NothingDone, OutcomeUnknown, RunningCall, may_repeat, running_call, trait
+from .calls.effects import OUTCOME_UNKNOWN, at_most_once, claim_of, digest, unknown_result
 from .calls.results import for_storing
 from .calls.toolbox import is_blocking
 from .spec import AgentSpec, MissingHook, NodeContext, wrapped
-from .state import State, error_result, history_stats, last_turn, marked
+from .state import OpenCall, State, error_result, history_stats, last_turn, marked
 
 _FIRST_RETRY_SECONDS = 0.5
 _UNFINISHED = object()
 # An event loop keeps only weak references to its tasks.
 _overdue: set[Any] = set()
 
-# From the approval node: the attempt that may start, the seal of what was approved and any edit; or a result instead.
-Grant = dict[str, Any]
+# What a `Send` holds: one call, with its `grant` if it came by way of the approval node.
+Sent = list[dict[str, Any]]
 
 
-async def run_tool(setup: AgentSpec, step: NodeContext, sent: list[dict[str, Any]]) -> Any:
-    call, grant, state = unpack(step, sent)
-    outputs = await perform(setup, step, state, last_turn(state["messages"]).key(call), call, grant)
+async def run_tool(spec: AgentSpec, context: NodeContext, sent: Sent) -> object:
+    outputs = await perform(spec, context, *unpack(context, sent))
     # An uncertain call stays unanswered, which sends it to the approval node.
     return as_update(outputs) if outputs else None
 
 
-def unpack(step: NodeContext, sent: list[dict[str, Any]]) -> tuple[ToolCall, Grant, State]:
-    """`sent` holds one call, and with it a grant if it came by way of the approval node."""
+def unpack(context: NodeContext, sent: Sent) -> tuple[OpenCall, Grant]:
     call = cast(ToolCall, {field: value for field, value in sent[0].items() if field != "grant"})
-    return call, sent[0].get("grant", {}), step.config.get("configurable", {})[compat.READ_STATE]()
+    state: State = context.config.get("configurable", {})[compat.READ_STATE]()
+    return OpenCall(call, last_turn(state["messages"]).key(call), state), Grant.load(sent[0].get("grant", {}))
 
 
-async def perform(
-    setup: AgentSpec,
-    step: NodeContext,
-    state: State,
-    key: str,
-    original: ToolCall,
-    grant: Grant,
-    *,
-    in_plan: bool = False,
-    is_used: bool = False,
-) -> Outputs | None:
+async def perform(spec: AgentSpec, context: NodeContext, open_call: OpenCall, grant: Grant) -> Outputs | None:
     """Run a call that is free to run. None if its outcome is uncertain."""
-    edited = grant.get("edited")
-    call = cast(ToolCall, {**original, **(edited or {})})
-    request = _request(setup, step, state, call)
-    repeatable = may_repeat(request.tool)
-
-    def with_edit(output: Any) -> Any:
-        if edited and isinstance(output, ToolMessage):
-            output = marked(output, args=call["args"], result=str(output.text))
-        # A plan's own result tells of its steps' edits.
-        return compat.annotate_edited_result(setup.reviewer, output, request, None if in_plan else edited)
+    call = open_call.edited(grant.edited)
+    request = _request(spec, context, open_call.state, call)
 
     async def effect() -> Outputs:
-        thread_id, task = step.ledger.thread_id, history_stats(state["messages"]).task
-        running_call.set(
-            RunningCall(
-                key=digest(thread_id, key)[:32],
-                thread_id=thread_id,
-                seal=grant.get("seal", ""),
-                task=(task and task.id) or "",
-                approved=grant.get("approved", False),
-                id=call["id"] or "",
-                is_used=is_used,
-            )
-        )
-        return [*map(with_edit, await _outputs(setup, step, request))]
+        running_call.set(_running_call(context, open_call, grant))
+        outputs = await _outputs(spec, context, request)
+        return [_with_edit(spec, output, request, open_call) for output in outputs] if grant.edited else outputs
 
-    work = effect() if repeatable else at_most_once(step.ledger, key, grant.get("attempt", 0), edited, call, effect)
+    if repeatable := may_repeat(request.tool):
+        if not (trait(request.tool, "read_only") or isinstance(request.tool, Builtin)):
+            await context.ledger.add(records.repeatable_start(open_call.key), claim_of(call, grant.edited))
+        work = effect()
+    else:
+        work = at_most_once(context.ledger, open_call.key, grant.attempt, claim_of(call, grant.edited), effect)
     own_limit = trait(request.tool, "timeout")
-    seconds = setup.tool_timeout if own_limit is None else own_limit
-    named = {"id": call["id"], "tool": call["name"], "args": call["args"]}
-    report("tool_start", **named)
+    seconds = spec.tool_timeout if own_limit is None else own_limit
+    report(start := ToolStart(type="tool_start", id=open_call.id, tool=call["name"], args=call["args"]))
     started = time.perf_counter()
     try:
-        outputs = await _within(seconds, step.mode, work, can_cancel=not is_blocking(request.tool))
+        outputs = await _within(seconds, context.mode, work, can_cancel=not is_blocking(request.tool))
     except OutcomeUnknown as error:
         if repeatable:
             outputs = [error_result(call, f"Error: {error}")]
         else:
             told = error_result(call, f"Error: {error} {OUTCOME_UNKNOWN}", "unknown")
-            outputs = None if step.ledger.durable else [told]
-    result = next((output for output in outputs or () if isinstance(output, ToolMessage)), None)
-    known = with_text(result) if result else {"outcome": "unknown" if outputs is None else "done"}
-    report(
-        "tool_end",
-        **named,
-        status="uncertain" if outputs is None else result.status if result else "success",
-        outcome=known["outcome"],
-        seconds=time.perf_counter() - started,
-        result=known.get("result", ""),
-        is_partial=known.get("is_partial", False),
-    )
+            outputs = None if context.ledger.durable else [told]
+    report(_end_event(start, outputs, time.perf_counter() - started))
     return outputs
 
 
-def _request(setup: AgentSpec, step: NodeContext, state: State, call: ToolCall) -> ToolCallRequest:
+def _running_call(context: NodeContext, call: OpenCall, grant: Grant) -> RunningCall:
+    thread_id, task = context.ledger.thread_id, history_stats(call.state["messages"]).task
+    return RunningCall(
+        key=digest(thread_id, call.key)[:32],
+        thread_id=thread_id,
+        fingerprint=grant.fingerprint,
+        task=(task and task.id) or "",
+        approved=grant.approved,
+        id=call.id,
+        is_used=call.is_used,
+        reply="" if call.has_inputs else call.key.partition("/")[0],
+    )
+
+
+def _with_edit(spec: AgentSpec, output: Any, request: ToolCallRequest, original: OpenCall) -> object:
+    """Record what ran in place of the model's call, and tell the model. A plan's own result tells of its steps."""
+    edit = Edit(name=request.tool_call["name"], args=request.tool_call["args"])
+    if isinstance(output, ToolMessage):
+        output = marked(output, args=edit["args"], result=str(output.text))
+    return output if original.plan else compat.annotate_edited_result(spec.reviewer, output, request, edit)
+
+
+def _end_event(start: ToolStart, outputs: Outputs | None, seconds: float) -> ToolEnd:
+    result = next((output for output in outputs or () if isinstance(output, ToolMessage)), None)
+    known = with_text(result) if result else CallState(outcome="unknown" if outputs is None else "done")
+    return ToolEnd(
+        type="tool_end",
+        id=start["id"],
+        tool=start["tool"],
+        args=start["args"],
+        status="uncertain" if outputs is None else result.status if result else "success",
+        outcome=known["outcome"],
+        seconds=seconds,
+        result=known.get("result", ""),
+        is_partial=known.get("is_partial", False),
+    )
+
+
+def _request(spec: AgentSpec, context: NodeContext, state: State, call: ToolCall) -> ToolCallRequest:
     runtime: ToolRuntime[Any, Any] = ToolRuntime(
         state=state,
         tool_call_id=call["id"],
-        config={**step.config, "metadata": {**step.config.get("metadata", {}), "lc_tool_call_id": call["id"]}},
-        context=step.runtime.context,
-        store=step.runtime.store,
-        stream_writer=step.runtime.stream_writer,
-        tools=list(setup.toolbox.by_name.values()),
-        execution_info=step.runtime.execution_info,
-        server_info=step.runtime.server_info,
+        config={**context.config, "metadata": {**context.config.get("metadata", {}), "lc_tool_call_id": call["id"]}},
+        context=context.runtime.context,
+        store=context.runtime.store,
+        stream_writer=context.runtime.stream_writer,
+        tools=list(spec.toolbox.by_name.values()),
+        execution_info=context.runtime.execution_info,
+        server_info=context.runtime.server_info,
     )
-    return ToolCallRequest(call, setup.toolbox.by_name.get(call["name"]), state, runtime)
+    return ToolCallRequest(call, spec.toolbox.by_name.get(call["name"]), state, runtime)
 
 
-async def _outputs(setup: AgentSpec, step: NodeContext, request: ToolCallRequest) -> Outputs:
+async def _outputs(spec: AgentSpec, context: NodeContext, request: ToolCallRequest) -> Outputs:
     """Run the call. Whatever goes wrong in the tool becomes a result that the model can act on."""
     call = request.tool_call
     try:
-        returned = await wrapped(step, setup.around_tool, _executor(setup, step.mode))(request)
+        returned = await wrapped(context, spec.around_tool, _executor(spec, context.mode))(request)
     except NothingDone as refusal:
         returned = error_result(call, f"Error: {refusal}")
     except (Exception, SystemExit) as error:
         if isinstance(error, GraphBubbleUp | StorageError | MissingHook | OutcomeUnknown) or is_invalid_resume(error):
             raise
-        if _is_timeout(error) and step.ledger.durable and not may_repeat(request.tool):
+        if _is_timeout(error) and context.ledger.durable and not may_repeat(request.tool):
             raise OutcomeUnknown(str(error)) from error
         returned = error_result(call, f"Error: {type(error).__name__}: {error}")
     outputs = returned if isinstance(returned, list) else [returned]
-    return [await for_storing(setup, step, request.tool, output) for output in outputs]
+    return [await for_storing(spec, context, request.tool, output) for output in outputs]
 
 
 def _is_timeout(error: BaseException) -> bool:
@@ -147,24 +152,24 @@ def _is_timeout(error: BaseException) -> bool:
     return "Timeout" in names and "ConnectTimeout" not in names
 
 
-def _executor(setup: AgentSpec, mode: Mode) -> Callable[[ToolCallRequest], Awaitable[Any]]:
+def _executor(spec: AgentSpec, mode: Mode) -> Callable[[ToolCallRequest], Awaitable[Any]]:
     """Retries, ours or a middleware's, reach only a tool that may be repeated. Others give their first outcome."""
     outcomes: dict[str, Any] = {}
 
     async def execute(request: ToolCallRequest) -> Any:
         if may_repeat(request.tool):
-            for retry in range(setup.tool_retries):
+            for retry in range(spec.tool_retries):
                 try:
-                    return await setup.toolbox.execute(mode, request)
+                    return await spec.toolbox.execute(mode, request)
                 except (ConnectionError, TimeoutError):
                     await mode.sleep(_FIRST_RETRY_SECONDS * 2**retry)
-            return await setup.toolbox.execute(mode, request)
+            return await spec.toolbox.execute(mode, request)
         same = repr(request.tool_call)
         if same not in outcomes:
             # Stands if a middleware cancels this attempt and then tries again.
             outcomes[same] = _UNFINISHED
             try:
-                outcomes[same] = await setup.toolbox.execute(mode, request)
+                outcomes[same] = await spec.toolbox.execute(mode, request)
             except Exception as error:
                 outcomes[same] = error
         if isinstance(outcomes[same], Exception):

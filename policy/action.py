@@ -14,7 +14,10 @@ class Action:
     # Exactly what will happen, for the person: a unified diff, say.
     preview: str = ""
     # A fingerprint of what the preview was made from. The tool gets it back only if a person approved that preview.
-    seal: str = ""
+    fingerprint: str = ""
+    # The preview is a diff; and the arguments that it spells out in full.
+    is_diff: bool = False
+    in_preview: tuple[str, ...] = ()
     # It would change a file that exists; and it would replace all of that file.
     overwrites: bool = False
     replaces: bool = False

@@ -16,6 +16,20 @@ _CHANGES = ("write", "command", "unconfined", "own", "mcp", "remember")
 # Programs whose first argument says what they will do, and first arguments that do not.
 _WITH_SUBCOMMANDS = {"bun", "cargo", "git", "go", "npm", "pip", "pnpm", "uv", "yarn"}
 _OPEN_ENDED = {"config", "dlx", "exec", "run", "tool", "x"}
+_REASONS = {
+    "unconfined": "It runs outside the sandbox, with all your rights.",
+    "ask rule": "Your rule {} says to ask.",
+    "unclear command": "It cannot be checked against your rule {}.",
+    "command": "It runs a command.",
+    "write": "It changes {}.",
+    "special file": "{}.",
+    "unclear host": "The address does not plainly say which host it leads to.",
+    "private address": "The address is on this machine or a private network.",
+    "composed address": "The model composed this address itself.",
+    "memory": "Text from outside is in this thread, and a memory outlasts it.",
+    "own tool": "It is not marked read-only.",
+    "mcp tool": "It is a tool of an MCP server.",
+}
 
 
 @dataclass(frozen=True)
@@ -50,27 +64,30 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Ruling:
     outcome: Literal["allow", "ask", "forbid"]
     reason: str = ""
     # The standing rule that let through a call which would otherwise ask.
     rule: str | None = None
-    # The rule names a special file or a private host, which a tool reaches only with the action's seal.
+    # The rule names a special file or a private host, which a tool reaches only with the action's fingerprint.
     needs_fingerprint: bool = field(default=False, compare=False)
+    # Why it asks, as data: a name for the reason, and the file or rule that it speaks of.
+    cause: str = field(default="", compare=False)
+    subject: str = field(default="", compare=False)
 
 
 _NO_FACTS = Facts()
 
 
-def decide(policy: Policy, tool: str, action: Action, *, facts: Facts = _NO_FACTS) -> Verdict:
+def decide(policy: Policy, tool: str, action: Action, *, facts: Facts = _NO_FACTS) -> Ruling:
     if policy.read_only and action.kind in _CHANGES:
-        return Verdict("forbid", "This task is read-only. Say what you would change instead.")
+        return Ruling("forbid", "This task is read-only. Say what you would change instead.")
     if rule := _first_touching(policy.forbid, policy, tool, action):
-        return Verdict("forbid", f"The user's rule {rule} forbids this. Go on without it, or say why it is needed.")
+        return Ruling("forbid", f"The user's rule {rule} forbids this. Go on without it, or say why it is needed.")
     if action.kind == "unconfined":
-        return Verdict("ask", "It runs outside the sandbox, with all your rights.")
+        return _ask("unconfined")
     if rule := _first_touching(policy.ask, policy, tool, action):
-        return Verdict("ask", f"Your rule {rule} says to ask.")
+        return _ask("ask rule", rule)
     rules = [parse_rule(text) for text in policy.allow]
     patterns = [rule for rule in rules if rule.has_pattern_for(tool, action)]
     by_name = [rule.text for rule in rules if rule.names(tool)]
@@ -79,7 +96,7 @@ def decide(policy: Policy, tool: str, action: Action, *, facts: Facts = _NO_FACT
     by_exact_name = [tool] if tool in by_name else []
     match action.kind:
         case "harmless" | "question":
-            return Verdict("allow")
+            return Ruling("allow")
         case "read" | "write":
             return _on_file(policy, action, patterns, broad)
         case "command":
@@ -87,13 +104,13 @@ def decide(policy: Policy, tool: str, action: Action, *, facts: Facts = _NO_FACT
         case "fetch":
             return _on_fetch(action.target, facts, patterns, by_exact_name)
         case "remember" if not facts.untrusted_text:
-            return Verdict("allow")
+            return Ruling("allow")
         case "remember":
-            return _ask_unless(by_exact_name, "Text from outside is in this thread, and a memory outlasts it.")
+            return _ask_unless(by_exact_name, "memory")
         case "own":
-            return _ask_unless(broad, "It is not marked read-only.")
+            return _ask_unless(broad, "own tool")
         case "mcp":
-            return _ask_unless(broad, "It is a tool of an MCP server.")
+            return _ask_unless(broad, "mcp tool")
 
 
 def hidden_from(policy: Policy, tool: str, root: Path) -> Callable[[Path], bool]:
@@ -111,8 +128,12 @@ def _first_touching(rules: tuple[str, ...], policy: Policy, tool: str, action: A
     )
 
 
-def _ask_unless(rules: list[str], reason: str, *, needs_fingerprint: bool = False) -> Verdict:
-    return Verdict("allow", rule=rules[0], needs_fingerprint=needs_fingerprint) if rules else Verdict("ask", reason)
+def _ask(cause: str, subject: str = "") -> Ruling:
+    return Ruling("ask", _REASONS[cause].format(subject), cause=cause, subject=subject)
+
+
+def _ask_unless(rules: list[str], cause: str, subject: str = "", *, needs_fingerprint: bool = False) -> Ruling:
+    return Ruling("allow", rule=rules[0], needs_fingerprint=needs_fingerprint) if rules else _ask(cause, subject)
 
 
 def _concerns(policy: Policy, path: str, action: Action) -> list[str]:
@@ -121,10 +142,10 @@ def _concerns(policy: Policy, path: str, action: Action) -> list[str]:
     return concerns(absolute(path, policy.workspace), policy.workspace, protected, writing=writing)
 
 
-def _on_file(policy: Policy, action: Action, patterns: list[Rule], broad: list[str]) -> Verdict:
+def _on_file(policy: Policy, action: Action, patterns: list[Rule], broad: list[str]) -> Ruling:
     special = _concerns(policy, action.target, action)
     if action.kind == "read" and not special:
-        return Verdict("allow")
+        return Ruling("allow")
     # A glob reaches a special file only if it is special in the same ways itself: `.git/**` does, and `**` does not.
     named = [
         rule.text
@@ -133,28 +154,28 @@ def _on_file(policy: Policy, action: Action, patterns: list[Rule], broad: list[s
         and set(special) <= set(_concerns(policy, rule.pattern, action))
     ]
     if special:
-        return _ask_unless(named, f"{action.target} {special[0]}.", needs_fingerprint=True)
-    return _ask_unless(named + broad, f"It changes {action.target}.")
+        return _ask_unless(named, "special file", f"{action.target} {special[0]}", needs_fingerprint=True)
+    return _ask_unless(named + broad, "write", action.target)
 
 
-def _on_command(policy: Policy, command: str, patterns: list[Rule], broad: list[str]) -> Verdict:
+def _on_command(policy: Policy, command: str, patterns: list[Rule], broad: list[str]) -> Ruling:
     for text in (*policy.forbid, *policy.ask):
         if parse_rule(text).may_be_hidden_in(command):
-            return Verdict("ask", f"It cannot be checked against your rule {text}.")
+            return _ask("unclear command", text)
     covering = ", ".join(rule.text for rule in rules_covering(patterns, command))
-    return _ask_unless([covering] if covering else broad, "It runs a command.")
+    return _ask_unless([covering] if covering else broad, "command")
 
 
-def _on_fetch(url: str, facts: Facts, patterns: list[Rule], broad: list[str]) -> Verdict:
+def _on_fetch(url: str, facts: Facts, patterns: list[Rule], broad: list[str]) -> Ruling:
     if site_of(url) is None:
-        return Verdict("ask", "The address does not plainly say which host it leads to.")
+        return _ask("unclear host")
     covering = [rule for rule in patterns if host_covers(rule.pattern, url)]
     if facts.address_is_private:
         named = [rule.text for rule in covering if rule.pattern.partition(":")[0].rstrip(".") != "*"]
-        return _ask_unless(named, "The address is on this machine or a private network.", needs_fingerprint=True)
+        return _ask_unless(named, "private address", needs_fingerprint=True)
     if facts.address_is_quoted:
-        return Verdict("allow")
-    return _ask_unless([rule.text for rule in covering] + broad, "The model composed this address itself.")
+        return Ruling("allow")
+    return _ask_unless([rule.text for rule in covering] + broad, "composed address")
 
 
 def suggest_rule(policy: Policy, tool: str, action: Action) -> str | None:

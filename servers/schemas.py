@@ -1,5 +1,6 @@
 """What a client may send. Anything that would steer the agent, other than a user's words or decisions, is refused."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeVar
 from uuid import UUID
 
@@ -8,12 +9,29 @@ from langchain_core.messages import HumanMessage
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from starlette.requests import Request
 
-from ..common.errors import UsageError
-from .http.streamed_run import Answer, Order
+from ..checkpoints.records import Request as WaitingRequest
+from ..common.errors import RefusedAnswer, UsageError
 from .serialize import encode
 
 MAX_DEPTH, MAX_METADATA_BYTES = 32, 16 * 1024
 Body = TypeVar("Body", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class PauseAnswer:
+    decisions: list[dict[str, Any]]
+    interrupt_id: str | None
+
+    def as_resume(self, waiting: list[WaitingRequest]) -> dict[str, Any]:
+        for request, decision in zip(waiting, self.decisions, strict=False):
+            if decision.get("edited_action", {}).get("name", request.tool) != request.tool:
+                raise RefusedAnswer(f"An edit can change the arguments of {request.tool}, but not the tool.")
+        answer = {"decisions": self.decisions}
+        return {self.interrupt_id: answer} if self.interrupt_id else answer
+
+
+# New messages, the answer to a pause, or None to go on.
+RunInput = list[HumanMessage] | PauseAnswer | None
 
 
 async def read(request: Request, shape: type[Body]) -> Body:
@@ -62,7 +80,7 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-Mode = Literal["values", "updates", "messages-tuple", "messages", "custom"]
+StreamMode = Literal["values", "updates", "messages-tuple", "messages", "custom"]
 Metadata = Annotated[dict[str, Any], BeforeValidator(lambda value: value or {}), AfterValidator(small)]
 Limit = Annotated[int, Field(ge=1, le=1000)]
 Offset = Annotated[int, Field(ge=0, le=10**9)]
@@ -142,7 +160,7 @@ class NewRun(Checkpoint):
     assistant_id: str
     input: _Input | None = None
     command: _Command | None = None
-    stream_mode: Annotated[list[Mode], BeforeValidator(lambda value: _listed(value or "values"))] = ["values"]
+    stream_mode: Annotated[list[StreamMode], BeforeValidator(lambda value: _listed(value or "values"))] = ["values"]
     metadata: Metadata = {}
     checkpoint: Checkpoint | None = None
     if_not_exists: Literal["create", "reject"] | None = None
@@ -155,15 +173,15 @@ class NewRun(Checkpoint):
     after_seconds: Unsupported = None
 
     @model_validator(mode="after")
-    def _one_order(self) -> Self:
+    def _one_input(self) -> Self:
         if self.input and self.command:
             raise ValueError("send input or a command, not both")
         return self
 
-    def order(self) -> Order:
+    def run_input(self) -> RunInput:
         if self.command:
             [(interrupt_id, answer)] = self.command.resume.items()
-            return Answer([each.model_dump(exclude_none=True) for each in answer.decisions], interrupt_id)
+            return PauseAnswer([each.model_dump(exclude_none=True) for each in answer.decisions], interrupt_id)
         return self.input and [
             HumanMessage("\n".join(block.text for block in each.content), id=each.id) for each in self.input.messages
         ]

@@ -11,7 +11,7 @@ from langgraph.types import StateSnapshot
 from pydantic import BaseModel
 from starlette.responses import Response
 
-from ..checkpoints.runs import Run
+from ..checkpoints.runs import RunRecord
 from ..common.text import well_formed
 
 GRAPH_ID = "agent"
@@ -41,12 +41,17 @@ class Json(Response):
         return encode(content)
 
 
-def run_json(run: Run) -> dict[str, Any]:
+def api_status(status: str) -> str:
+    """A thread's status in the API's words, where `interrupted` means paused. One that was stopped is idle."""
+    return {"running": "busy", "waiting": "interrupted", "failed": "error"}.get(status, "idle")
+
+
+def run_json(run: RunRecord) -> dict[str, Any]:
     shown = {**vars(run), "assistant_id": ASSISTANT_ID, "multitask_strategy": "reject", "error_message": run.error}
     return shown | {"kwargs": {"stream_mode": shown.pop("modes")}}
 
 
-def error_json(run: Run) -> dict[str, Any]:
+def error_json(run: RunRecord) -> dict[str, Any]:
     return {"error": "RunFailed", "message": run.error}
 
 

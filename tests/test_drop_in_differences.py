@@ -258,7 +258,7 @@ def test_node_names(both):
 def test_parallel_direct_calls(both):
     script = [calls(*[("finish", {"text": "a"})] * 2)]
     theirs, ours = both.differ(script, lambda side: side.stream(side.agent(finish))[3:])
-    assert (theirs, ours) == ([], [{"model": {"detour": "__end__"}}])
+    assert (theirs, ours) == ([], [{"model": {"next_node": "__end__"}}])
 
 
 def test_personal_data_blocked_in_a_result(both):

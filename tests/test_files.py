@@ -24,11 +24,11 @@ class Files:
     def assess(self, name, path, **args):
         return self.tools[name].assess(path=path, **args)
 
-    def run(self, name, path, seal="", thread="t", **args):
-        return self.result(name, path, seal, thread, **args).content
+    def run(self, name, path, fingerprint="", thread="t", **args):
+        return self.result(name, path, fingerprint, thread, **args).content
 
-    def result(self, name, path, seal="", thread="t", **args):
-        token = running_call.set(RunningCall("key", thread, seal, approved=bool(seal)))
+    def result(self, name, path, fingerprint="", thread="t", **args):
+        token = running_call.set(RunningCall("key", thread, fingerprint, approved=bool(fingerprint)))
         try:
             return self.tools[name].invoke(
                 {"type": "tool_call", "id": "1", "name": name, "args": {"path": path, **args}}
@@ -38,8 +38,8 @@ class Files:
 
     def approve(self, name, path, **args):
         """Assess a call now, and return a function that runs it later."""
-        seal = self.assess(name, path, **args).seal
-        return lambda: self.run(name, path, seal, **args)
+        fingerprint = self.assess(name, path, **args).fingerprint
+        return lambda: self.run(name, path, fingerprint, **args)
 
 
 @pytest.fixture
@@ -264,7 +264,7 @@ def test_a_new_file(files, file, tmp_path):
     assert (action.kind, action.target) == ("write", str(target))
     assert action.preview == f"--- /dev/null\n+++ {target}\n@@ -0,0 +1,1 @@\n+你好\n\\ No newline at end of file\n"
     assert not (tmp_path / "new").exists()
-    files.run("write", "new/deep/b.txt", action.seal, content="你好")
+    files.run("write", "new/deep/b.txt", action.fingerprint, content="你好")
     assert target.read_bytes() == "你好".encode()
     assert list(target.parent.iterdir()) == [target]
     assert target.stat().st_mode == file.stat().st_mode

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, Tool
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 
 from pawl.checkpoints.transcript import merge
-from pawl.nodes.state import tally
+from pawl.nodes.state import history_stats
 
 quick = settings(max_examples=150, deadline=None, database=None)
 CALLS = ["x", "y", "z"]
@@ -80,5 +80,8 @@ def test_what_is_remembered_about_a_history_is_what_a_fresh_look_finds(arrivals)
         # A router reads a copy with its own node's writes, and throws it away.
         longer = merge(history, [message])
         assert longer == merge(list(history), [message])
-        assert (tally(longer).task, tally(longer).steps) == (tally(list(longer)).task, tally(list(longer)).steps)
+        assert (history_stats(longer).task, history_stats(longer).steps) == (
+            history_stats(list(longer)).task,
+            history_stats(list(longer)).steps,
+        )
         history = longer if is_kept else history

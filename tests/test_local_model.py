@@ -278,7 +278,7 @@ def test_a_chat_goes_on_after_ctrl_c_and_past_any_proxy(hub):
 @pytest.mark.real_model
 def test_an_agent_starts_a_dead_server_again(workspace):
     with pawl.Agent("local") as agent:
-        address = agent.tasks.prepare_new(None).setup.model.openai_api_base
+        address = agent.warm_up().spec.model.openai_api_base
         (server,) = [each for each in local_server._servers.values() if address.startswith(each.address)]
         server.process.kill()
         server.process.wait()

@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from scripted import Provider, call, calls, error, say
 
 import pawl
-from pawl.common.sync_async import BLOCKING, finish
+from pawl.common.sync_async import BLOCKING, run_sync
 from pawl.nodes.compact import shorten
 from pawl.nodes.context.compaction import Compaction
 from pawl.nodes.context.limits import budget_for
@@ -148,7 +148,7 @@ def test_endless_overflow_ends_with_the_task_in_view_and_each_result_behind_its_
             results = [ToolMessage("r" * size, id=f"{at}.{n}", tool_call_id=f"{at}.{n}") for n, size in enumerate(turn)]
             made = [{"name": "t", "args": {}, "id": result.id} for result in results]
             messages += [AIMessage("", id=f"{at}", tool_calls=made), *results]
-        window = finish(shorten(compaction, BLOCKING, {"messages": messages, "window": window}, must=False))
+        window = run_sync(shorten(compaction, BLOCKING, {"messages": messages, "window": window}, must=False))
     for _ in range(20):
         shown = visible(messages, window)
         assert task in shown
@@ -156,7 +156,7 @@ def test_endless_overflow_ends_with_the_task_in_view_and_each_result_behind_its_
         assert called == [message.tool_call_id for message in shown if message.type == "tool"]
         if window.get("spent"):
             return
-        window = finish(shorten(compaction, BLOCKING, {"messages": messages, "window": window}, must=True))
+        window = run_sync(shorten(compaction, BLOCKING, {"messages": messages, "window": window}, must=True))
     pytest.fail("compaction never gave up")
 
 

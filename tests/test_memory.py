@@ -34,7 +34,7 @@ def test_of_many_facts_the_relevant_come_and_the_prefix_stays(provider, workspac
     agent = pawl.Agent()
     facts = [f"Colleague number {number} sits in room {number + 100}" for number in range(300)]
     for number, fact in enumerate(["The user is allergic to peanuts", "报销要找财务部的小王", *facts]):
-        agent.tasks.builder.store.put(namespace(), f"f{number}", {"fact": fact})
+        agent.caller.builder.store.put(namespace(), f"f{number}", {"fact": fact})
     provider.add(say("Yes."), say("小王。"), say("Still 小王."))
     agent.run("Do I have an allergy?", "t")
     assert ("peanuts" in system_prompt(provider), "room" in system_prompt(provider)) == (True, False)

@@ -1,5 +1,6 @@
 """The promise through the command: kills, busy threads and signals."""
 
+import asyncio
 import os
 import pty
 import signal
@@ -16,6 +17,9 @@ from scripted import Stream, call, delta, say
 from warm import Process, command, pawl_json, start
 
 from pawl import Agent
+from pawl.agent.lifecycle import open_run
+from pawl.agent.result import Result
+from pawl.agent.stored_thread import StoredThread
 
 pytestmark = pytest.mark.usefixtures("workspace")
 RUN = ("run", "pay", "-t", "t", "--tools", bank.__file__, "--yes")
@@ -148,7 +152,12 @@ def test_options_stored_for_a_message_that_never_was_do_not_reach_the_earlier_ta
     provider.add(call("write_file", path="a.txt", content="a"), call("write_file", path="b.txt", content="b"))
     paused = Agent().run("write two files")
     # All that a run with --yes stores before its message, and so all that a kill at that moment leaves.
-    tasks = Agent(yes=True).tasks
-    thread = tasks.threads.get(paused.thread_id)
-    tasks.begin(thread, tasks.prepare_new(thread), "another task")
+
+    async def begin():
+        async with open_run(
+            StoredThread(Agent(yes=True).caller, paused.thread_id), lambda: {"messages": "Next"}, Result()
+        ):
+            pass
+
+    asyncio.run(begin())
     assert Agent().approve(paused.pending[0].id).pending[0].args["path"] == "b.txt"

@@ -1,7 +1,5 @@
 """The web page: what it shows of tool calls and plans."""
 
-import re
-
 import bank
 import pytest
 from browsing import address_of, ends_with, press, send, type_in, write
@@ -59,7 +57,7 @@ def test_a_plan_shows_its_steps_and_the_trace_its_timings(site, visit):
     page = visit()
     send(page, "Plan it")
     states = page.locator(".steps .state")
-    for never in ("Skipped", re.compile("Skipped|No result yet")):
+    for never in ("Skipped", "Skipped"):
         expect(page.locator(".card")).to_be_visible()
         expect(states).to_contain_text(["Done", "Failed", never, "Waiting"])
         page.reload()

@@ -9,6 +9,7 @@ from langgraph.types import Command, interrupt
 from scripted import call, say
 
 import pawl
+from pawl.checkpoints.records import whole_result
 from pawl.tools.plan import parse_plan, with_types
 from pawl.tools.traits import NothingDone
 
@@ -255,5 +256,5 @@ def test_a_fork_keeps_the_cut_results_that_a_cut_report_names(provider, workspac
     with pawl.Agent(tools=[text], yes=True) as agent:
         source = agent.run("go").thread_id
         fork = agent.fork(source)
-        assert agent.threads.records(fork, "result/") == agent.threads.records(source, "result/")
-        assert len(agent.threads.records(fork, "result/")) == 21
+        assert agent.threads.records(fork, whole_result("")) == agent.threads.records(source, whole_result(""))
+        assert len(agent.threads.records(fork, whole_result(""))) == 21

@@ -126,7 +126,7 @@ def test_where_commands_cannot_be_confined_a_person_is_asked(user, layout):
     assert action.kind == "unconfined" and "no sandbox" in action.preview
     with pytest.raises(NothingDone, match="approval"):
         tool.invoke({"command": "echo ran"})
-    running_call.set(RunningCall("key", seal=action.seal))
+    running_call.set(RunningCall("key", fingerprint=action.fingerprint))
     assert tool.invoke({"command": "echo ran"}) == "ran\n[exit code 0]"
 
 
@@ -136,11 +136,11 @@ def test_leaving_the_sandbox_takes_an_approval_of_that_very_command(user, monkey
     confined = tool.assess(command=call["command"])
     assert (confined.kind, confined.target) == ("command", call["command"])
     assert confined.preview == f"$ {call['command']}\nin {user / 'project'}"
-    for seal in ("", tool.assess(command="true", unconfined=True).seal):
-        running_call.set(RunningCall("key", seal=seal))
+    for fingerprint in ("", tool.assess(command="true", unconfined=True).fingerprint):
+        running_call.set(RunningCall("key", fingerprint=fingerprint))
         with pytest.raises(NothingDone, match="approval"):
             tool.invoke(call)
-    running_call.set(RunningCall("key", seal=tool.assess(**call).seal))
+    running_call.set(RunningCall("key", fingerprint=tool.assess(**call).fingerprint))
     tool.invoke(call)
     assert "denied" in tool.invoke({"command": call["command"]})
     assert (user / "new").read_text() == "x\n"

@@ -47,8 +47,8 @@ def site():
         yield site
 
 
-def fetch(url, seal="approved", **options):
-    token = running_call.set(RunningCall("key", seal=seal))
+def fetch(url, fingerprint="approved", **options):
+    token = running_call.set(RunningCall("key", fingerprint=fingerprint))
     try:
         return web_tools(**options)[0].invoke({"url": url})
     finally:
@@ -72,7 +72,7 @@ def test_building_the_tools_imports_no_heavy_library():
 
 def test_assessing_sends_nothing(site):
     action = web_tools()[0].assess(url=site.url)
-    assert (action.kind, action.target, bool(action.seal), site.requests) == ("fetch", site.url, True, [])
+    assert (action.kind, action.target, bool(action.fingerprint), site.requests) == ("fetch", site.url, True, [])
 
 
 def test_a_page_becomes_markdown_with_links_from_where_it_ended_up(site):
@@ -150,7 +150,7 @@ def test_a_slow_drip_ends_at_the_time_limit(site):
 
 
 async def test_cancelling_hangs_up(site):
-    running_call.set(RunningCall("key", seal="approved"))
+    running_call.set(RunningCall("key", fingerprint="approved"))
     call = asyncio.create_task(web_tools()[0].ainvoke({"url": site.page("/", "x" * 9999, drip=True)}))
     while not (site.requests or call.done()):
         await asyncio.sleep(0.01)
@@ -201,9 +201,9 @@ def test_a_proxy_is_for_public_addresses_that_no_proxy_does_not_name(monkeypatch
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "2130706433", "[::ffff:127.0.0.1]"])
-def test_a_private_address_gets_nothing_without_a_seal(site, host):
+def test_a_private_address_gets_nothing_without_a_fingerprint(site, host):
     with pytest.raises(NothingDone, match=r"address is private.*will ask the user"):
-        fetch(f"http://{host}:{site.port}/", seal="")
+        fetch(f"http://{host}:{site.port}/", fingerprint="")
     assert site.requests == []
 
 

@@ -4,11 +4,10 @@ import json
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from ..checkpoints.records import PlanStep
 from .traits import Builtin, NothingDone, read_only
 
 MAX_STEPS = 200
@@ -45,20 +44,6 @@ plan = read_only(
 )
 
 
-@dataclass(frozen=True)
-class PlanStep:
-    id: str
-    tool: str
-    args: dict[str, Any]
-    # Those named in `after`, and those whose results the arguments use.
-    needs: frozenset[str]
-
-    @cached_property
-    def uses(self) -> list[str]:
-        """The steps whose results stand in its arguments."""
-        return _references(self.args)
-
-
 def parse_plan(arguments: dict[str, Any], tools: Collection[str]) -> list[PlanStep]:
     """The steps as given. Raises `NothingDone` for any fault, so that a bad plan never starts."""
     listed = arguments.get("steps")
@@ -69,7 +54,7 @@ def parse_plan(arguments: dict[str, Any], tools: Collection[str]) -> list[PlanSt
     for step in steps:
         if ids.count(step.id) > 1:
             raise NothingDone(f"Two steps have the id {step.id}.")
-        if unknown := step.needs.difference(ids):
+        if unknown := set(step.needs).difference(ids):
             raise NothingDone(
                 f"Step {step.id} refers to {min(unknown)}, an unknown step. "
                 "If its braces are meant as text, make that call outside a plan."
@@ -95,10 +80,11 @@ def _step(entry: Any, tools: Collection[str]) -> PlanStep:
         raise NothingDone(f"Step {step_id} cannot use the tool {tool}. The tools are: {', '.join(tools)}.")
     if not isinstance(args, dict) or not isinstance(after, list):
         raise NothingDone(f"In step {step_id}, args must be an object, and after a list of step ids.")
-    return PlanStep(str(step_id), tool, args, frozenset([*map(str, after), *_references(args)]))
+    return PlanStep(str(step_id), tool, args, sorted({*map(str, after), *references(args)}))
 
 
-def _references(args: dict[str, Any]) -> list[str]:
+def references(args: dict[str, Any]) -> list[str]:
+    """The ids of the steps whose values stand in these arguments."""
     return _REFERENCE.findall(json.dumps(args, ensure_ascii=False))
 
 

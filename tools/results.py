@@ -6,7 +6,7 @@ from typing import Any
 from langgraph.prebuilt import ToolRuntime
 
 from ..checkpoints.ledger import ledger_for
-from ..checkpoints.records import WHOLE_ID, WHOLE_TEXT, ledger_key
+from ..checkpoints.records import WHOLE_ID, WHOLE_TEXT, whole_result
 from ..common.sync_async import Mode
 from .traits import Builtin, NothingDone, Output, read_only
 
@@ -19,7 +19,7 @@ def result_reader(page_chars: int = 8000) -> Builtin:
         mode: Mode, id: str, runtime: ToolRuntime[Any, Any], offset: int = 0, search: str = ""
     ) -> Output:
         """Read on in a result that was cut, or search it for some text."""
-        whole = await ledger_for(runtime.config, mode).get(ledger_key(id))
+        whole = await ledger_for(runtime.config, mode).get(whole_result(id))
         whole = _from_history(runtime.state["messages"], id) if whole is None else whole
         if not 0 <= offset <= len(whole):
             raise NothingDone(f"offset must be from 0 to {len(whole)}.")

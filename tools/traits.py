@@ -108,7 +108,7 @@ def _with_artifact(returned: str | Output) -> tuple[str, Output | None]:
 class RunningCall:
     key: str
     thread_id: str = ""
-    seal: str = ""
+    fingerprint: str = ""
     # The id of the user's message that began the task.
     task: str = ""
     # A person was shown this call's preview, and approved it.
@@ -117,6 +117,8 @@ class RunningCall:
     id: str = ""
     # A later step of its plan takes its value.
     is_used: bool = False
+    # The reply whose writing made its arguments. Empty if they hold the values of earlier steps of a plan.
+    reply: str = ""
 
 
 running_call: ContextVar[RunningCall | None] = ContextVar("pawl_running_call", default=None)

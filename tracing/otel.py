@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from ..checkpoints.spans import Span
-from ..common.events import report
+from ..common.events import notice
 from ..common.text import well_formed
 
 if TYPE_CHECKING:
@@ -43,15 +43,15 @@ class Export:
         capture = os.getenv("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "")
         self._with_content = capture.lower() in ("true", "span_only", "span_and_event")
 
-    def send(self, span: Span, whole: dict[str, Any]) -> None:
-        """`whole` has the details that the stored span holds only the start of."""
+    def send(self, span: Span, whole_result: str | None) -> None:
+        """The stored span holds only the start of a long result."""
         from opentelemetry.trace import SpanKind
 
-        details = span.details | whole
+        details = span.details
         name, attributes = {"model": _of_model, "tool": _of_tool, "decision": _of_decision}[span.kind](span)
         if self._with_content:
             attributes["gen_ai.tool.call.arguments"] = details.get("args") or details.get("args_start")
-            attributes["gen_ai.tool.call.result"] = details.get("result")
+            attributes["gen_ai.tool.call.result"] = whole_result
             attributes["pawl.decision.reason"] = details.get("reason")
         given = {
             key: well_formed(value) if isinstance(value, str) else value
@@ -96,12 +96,12 @@ def _of_tool(span: Span) -> tuple[str, dict[str, Any]]:
 
 def _of_decision(span: Span) -> tuple[str, dict[str, Any]]:
     """The conventions have no decisions, so these names are Pawl's own."""
-    decision = {"pawl.decision": span.details["decision"], "pawl.decision.by": span.details["by"]}
+    decision = {"pawl.decision": span.details.get("decision"), "pawl.decision.by": span.details.get("by")}
     return f"decide {span.name}", _of_call(span) | decision
 
 
 def _of_call(span: Span) -> dict[str, Any]:
-    return {"gen_ai.tool.name": span.name, "gen_ai.tool.call.id": span.details["call_id"]}
+    return {"gen_ai.tool.name": span.name, "gen_ai.tool.call.id": span.details.get("call_id")}
 
 
 def _end(span: Any, moment: float, failure: str | None) -> None:
@@ -138,7 +138,7 @@ def _tracer(exporters: str) -> "Tracer | None":
         return provider.get_tracer("pawl")
     except Exception as error:
         advice = ' Run `pip install ".[otel]"` in the clone.' if isinstance(error, ImportError) else ""
-        report("notice", text=f"Not sending traces to OpenTelemetry: {error}.{advice}")
+        notice(f"Not sending traces to OpenTelemetry: {error}.{advice}")
         return None
 
 

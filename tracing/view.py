@@ -1,12 +1,11 @@
 """A stored trace as plain data: its spans made whole from the history, with prices and totals."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
-from ..checkpoints.spans import Span, Spans
-from ..checkpoints.threads import Threads
+from ..checkpoints.spans import Span
 from ..checkpoints.transcript import text_of
 from ..models.prices import cost
 
@@ -23,13 +22,12 @@ _DEFAULTS: dict[str, Entry] = {
 class _History:
     """Read only if a span needs it."""
 
-    def __init__(self, threads: Threads, thread_id: str) -> None:
-        self._threads, self._thread_id = threads, thread_id
+    def __init__(self, read: Callable[[], list[Any]]) -> None:
+        self._read = read
 
     @cached_property
     def _messages(self) -> list[Any]:
-        steps = self._threads.records(self._thread_id, "step/")
-        return [*self._threads.messages(self._thread_id), *(output for step in steps for output in step["outputs"])]
+        return self._read()
 
     @cached_property
     def arguments(self) -> dict[str, Any]:
@@ -40,8 +38,10 @@ class _History:
         return {each.tool_call_id: text_of(each) for each in self._messages if hasattr(each, "tool_call_id")}
 
 
-def entries_of(threads: Threads, thread_id: str, *, is_running: bool) -> list[Entry]:
-    history, spans = _History(threads, thread_id), Spans(threads.database, thread_id).all()
+def trace_of(
+    thread_id: str, spans: list[Span], messages: Callable[[], list[Any]], *, is_running: bool
+) -> dict[str, Any]:
+    history = _History(messages)
     entries = [_entry(span, history) for span in spans]
     asked = {entry["request"]: entry["start"] for entry in entries if entry.get("decision") == "ask"}
     for entry in entries:
@@ -52,7 +52,7 @@ def entries_of(threads: Threads, thread_id: str, *, is_running: bool) -> list[En
             entry["status"] = "running"
         if entry["kind"] == "model" and not entry["purpose"]:
             break
-    return entries
+    return {"thread_id": thread_id, "entries": entries, "totals": totals_of(entries)}
 
 
 def totals_of(entries: list[Entry]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...common.errors import UsageError
-from ...common.events import report
+from ...common.events import notice
 from ...common.text import NotText, decode
 
 MAX_BYTES = 1_000_000
@@ -18,7 +18,7 @@ def read_text(path: Path) -> str:
     """The file's text, or none if there is no such file."""
 
     def warn(codec: str) -> None:
-        report("notice", text=f"{path} is not UTF-8. Its encoding was guessed as {codec}; save it as UTF-8.")
+        notice(f"{path} is not UTF-8. Its encoding was guessed as {codec}; save it as UTF-8.")
 
     try:
         if not path.is_file():
@@ -53,5 +53,5 @@ def read_dotenv(path: Path, is_ours: Callable[[str], bool]) -> dict[str, str]:
         named = re.match(r"\s*(?:(?:export|set)\s+)?(\w+)", line.original.string, re.IGNORECASE)
         is_read = line.value is not None and named and line.key == named[1]
         if named and is_ours(named[1].upper()) and not is_read:
-            report("notice", text=f'Cannot read {named[1]} in {path}. Write it as {named[1]}="value".')
+            notice(f'Cannot read {named[1]} in {path}. Write it as {named[1]}="value".')
     return {line.key.upper(): line.value for line in lines if line.key and line.value and is_ours(line.key.upper())}

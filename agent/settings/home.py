@@ -49,5 +49,5 @@ def delete_thread(home: Path, threads: Threads, thread_id: str) -> None:
     threads.delete(thread_id)
     forget_jobs(home, thread_id)
     if (home / RUNS_FILE).exists():
-        with closing(RunStore(home)) as book:
-            book.forget(thread_id)
+        with closing(RunStore(home)) as run_store:
+            run_store.forget(thread_id)

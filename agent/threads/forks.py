@@ -2,8 +2,7 @@
 
 from langchain_core.runnables import RunnableConfig
 
-from ...checkpoints.calls import key_of
-from ...checkpoints.records import WHOLE_ID, ledger_key
+from ...checkpoints import records
 from ...checkpoints.saver import SqliteCheckpointer
 from ...checkpoints.threads import Thread
 from ...common.errors import UsageError
@@ -29,20 +28,21 @@ def fork_thread(saver: SqliteCheckpointer, source: Thread, at: int | None, name:
     is_answered = not (turn.open_calls or turn.results or turn.superseded) and turn.reply.id is not None
     given = {option: value for option, value in source.options.get("given", {}).items() if option not in _APPROVALS}
     # With their claims, calls that ran in the source ask before they run here, whatever the rules say.
-    records = [f"{kind}/{turn.key(call)}/" for call in turn.open_calls for kind in ("claim", "outcome")]
+    claims = [records.claim(turn.key(call)) for call in turn.open_calls]
+    outcomes = [records.outcome(turn.key(call)) for call in turn.open_calls]
     # Cut results take their whole text along: those in the history, in its plans, and of the open calls.
     replies = [each for each in messages[:at] if each.type == "ai"]
-    plans = [f"step/{key_of(each, n)}/" for each in replies for n in range(len(each.tool_calls))]
-    recorded = (record for key in (*records, *plans) for record in threads.records(source.id, key))
-    results = [*messages[:at], *(output for record in recorded for output in record.get("outputs", ()))]
-    cut = {getattr(each, "response_metadata", {}).get(WHOLE_ID) for each in results}
-    records += [ledger_key(result_id) for result_id in cut if result_id]
+    plans = [
+        records.step_ending(f"{records.call_key(each, n)}/") for each in replies for n in range(len(each.tool_calls))
+    ]
+    endings = (ending for key in (*outcomes, *plans) for ending in threads.records(source.id, key))
+    results = [*messages[:at], *(output for ending in endings for output in ending.outputs or ())]
+    cut = {getattr(each, "response_metadata", {}).get(records.WHOLE_ID) for each in results}
+    copied = [records.SYSTEM_PROMPT, *claims, *outcomes, *(records.whole_result(each) for each in cut if each)]
     with saver.database.transaction():
-        fork = threads.create(source.workspace, name)
-        if source.workspace:
-            threads.set_workspace(fork.id, source.workspace, source.folder_id, {})
+        fork = threads.create(source.workspace, name, folder_id=source.folder_id)
         threads.begin_task(fork.id, source.title, {**source.options, "given": given, "always": [], "earlier": None})
-        threads.copy_records(source.id, fork.id, ["briefing", *records])
+        threads.copy_records(source.id, fork.id, copied)
         # A new thread's first messages are stored as a snapshot, and not as a write.
         threads.add_said(fork.id, messages[:at])
         graph.update_state(_config(fork.id), {"messages": messages[:at]}, as_node="model" if is_answered else "tools")

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ...checkpoints.records import NOTE
+from ...checkpoints import records
+from ...checkpoints.records import NOTE, Edit
 from ...checkpoints.threads import Threads
-from ...nodes.state import Turn, is_from_user
+from ...nodes.state import is_from_user
 
 UNDO_NOTE = "undo"
 _JOURNALLED = ("write_file", "edit_file")
@@ -38,11 +39,12 @@ def latest_side_effects(
 
 def _started(threads: Threads, thread_id: str, reply: Any) -> Iterator[SideEffect]:
     """A side effect is claimed in the ledger just before it starts, so one that was refused has no claim."""
-    for call in reply.tool_calls:
-        key = Turn(reply, [], [], superseded=False).key(call)
-        steps = threads.record(thread_id, f"plan/{key}") or ()
-        planned = {f"{key}/step-{step['id']}": {"name": step["tool"], "args": step["args"]} for step in steps}
+    for position, call in enumerate(reply.tool_calls):
+        key = records.call_key(reply, position)
+        steps = threads.record(thread_id, records.plan(key)) or ()
+        planned = {records.step_key(key, step.id): Edit(name=step.tool, args=step.args) for step in steps}
         for each_key, made in (planned or {key: call}).items():
-            if claims := threads.records(thread_id, f"claim/{each_key}/"):
-                ran = claims[-1]["edited"] or made
+            claims = threads.records(thread_id, records.claim(each_key))
+            if claim := claims[-1] if claims else threads.record(thread_id, records.repeatable_start(each_key)):
+                ran = claim.edited or made
                 yield SideEffect(ran["name"], ran["args"])

@@ -2,18 +2,18 @@
 
 import json
 import re
-from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from ...checkpoints.calls import CallState, open_calls, state_of
-from ...checkpoints.records import NOTE, WHOLE_ID, ledger_key
+from ...checkpoints.records import NOTE, WHOLE_ID, Key, step_ending, whole_result
+from ...checkpoints.spans import Spans
 from ...checkpoints.threads import Thread, Threads
 from ...checkpoints.transcript import text_of
 from ...common.sync_async import run_sync
-from ...tracing.view import entries_of, totals_of
-from ..result import Request
+from ...tracing.view import trace_of
 
+T = TypeVar("T")
 _ROLES = {"human": "user", "ai": "assistant"}
 
 
@@ -27,7 +27,7 @@ def summary(threads: Threads, thread: Thread) -> dict[str, Any]:
             "workspace": thread.workspace,
             "created": _moment(thread.created),
             "updated": _moment(thread.updated),
-            "pending": [asdict(Request.from_record(record)) for record in threads.pending(thread)],
+            "pending": [request.as_json() for request in threads.pending(thread)],
         }
 
 
@@ -39,23 +39,29 @@ def whole(threads: Threads, thread: Thread, *, uncut: bool = False) -> dict[str,
         for number, message in enumerate(messages, 1):
             steps.append(_step(number, message))
             if uncut and (result_id := message.response_metadata.get(WHOLE_ID)):
-                steps[-1]["content"] = threads.record(thread.id, ledger_key(result_id)) or steps[-1]["content"]
+                steps[-1]["content"] = threads.record(thread.id, whole_result(result_id)) or steps[-1]["content"]
     return {**summary(threads, thread), "steps": steps, "open_calls": open_calls_of(threads, thread, messages)}
 
 
 def open_calls_of(threads: Threads, thread: Thread, messages: list[Any]) -> dict[str, CallState]:
-    async def read(key: str) -> Any:
-        return threads.record(thread.id, key)
+    class Ledger:
+        async def get(self, key: Key[T]) -> T | None:
+            return threads.record(thread.id, key)
 
     with threads.database.decoding():
-        return run_sync(open_calls(read, messages))
+        return run_sync(open_calls(Ledger(), messages))
 
 
 def trace(threads: Threads, thread: Thread) -> dict[str, Any]:
     """Every model call, tool call and decision, in the order of their starts. docs/traces.md lists the fields."""
+
+    def messages() -> list[Any]:
+        steps = threads.records(thread.id, step_ending())
+        return [*threads.messages(thread.id), *(output for step in steps for output in step.outputs or ())]
+
     with threads.database.decoding():
-        entries = entries_of(threads, thread.id, is_running=status_of(threads, thread) == "running")
-        return {"thread_id": thread.id, "entries": entries, "totals": totals_of(entries)}
+        spans = Spans(threads.database, thread.id).all()
+        return trace_of(thread.id, spans, messages, is_running=status_of(threads, thread) == "running")
 
 
 def as_markdown(thread: dict[str, Any]) -> str:

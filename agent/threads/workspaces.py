@@ -8,7 +8,7 @@ from typing import Any
 
 from ...checkpoints.threads import Thread, Threads
 from ...common.errors import UsageError
-from ...common.events import report
+from ...common.events import notice
 from ...tools.files.journal import Journal
 
 _FS_IOC_GETVERSION = 0x80087601
@@ -59,7 +59,7 @@ def located(threads: Threads, thread: Thread, current: Path) -> Thread:
                 f"This thread's workspace, {thread.workspace}, {what}. If it was renamed, run this from its new "
                 f"place. To go on in any other folder, run `pawl move {thread.id} FOLDER`."
             )
-        report("notice", text=f"This thread's folder was {thread.workspace}. It goes on in {current}.")
+        notice(f"This thread's folder was {thread.workspace}. It goes on in {current}.")
     elif thread.folder_id or not thread.workspace:
         return thread
     else:

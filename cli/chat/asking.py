@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...agent.result import Request, Result
+from ...agent.result import Result
+from ...checkpoints.records import Request
 from ..terminal.progress import has_screen, say
 from ..terminal.requests import HEADINGS, arguments_to_show, describe
 from ..terminal.text import as_json, visible
@@ -57,7 +58,9 @@ def _decide(request: Request) -> Action | None:
             return None
         if choice in ("e", "edit"):
             edit = _edited(request.args, edit)
-            changed = replace(request, args=request.args | edit, description="With your changes:", preview="")
+            changed = replace(
+                request, args=request.args | edit, description="With your changes:", preview="", in_preview=()
+            )
             _show(changed if edit else request)
         else:
             say("Type one of the letters in brackets, then Enter.", "yellow")
@@ -103,7 +106,7 @@ def _drawn(request: Request) -> str:
     rows = [plain(heading, "bold yellow"), *beside(margin, plain(_nearer(request.description)))]
     for name, value in arguments_to_show(request).items():
         rows += beside(margin, Text.assemble(plain(f"{name}: ", "dim"), as_json(value)), exact=True)
-    is_diff = request.preview.startswith("--- ")
+    is_diff = request.is_diff
     for number, line in enumerate(request.preview.removesuffix("\n").split("\n") if request.preview else ()):
         if is_diff and number < 2:
             text = plain(_nearer(line), "dim")

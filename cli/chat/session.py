@@ -5,9 +5,9 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from ...agent.result import Interrupted, Result, Usage
+from ...agent.result import Interrupted, Result
 from ...common.errors import RefusedAnswer
-from ...common.events import Event, Listener, listening
+from ...common.events import Event, Listener, Usage, listening
 from ...common.sync_async import in_thread
 from ...tools.shell.jobs import running_jobs
 from ..commands.jobs import job_line
@@ -42,7 +42,7 @@ class Session:
         def prepare() -> None:
             # Whatever fails here fails again in the run, which reports it.
             with suppress(Exception), listening(self._hear):
-                loading.result().tasks.prepare_new(thread)
+                loading.result().warm_up(thread and thread.id)
 
         self._warming = in_thread(prepare)
 

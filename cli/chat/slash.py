@@ -9,11 +9,11 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...agent.result import Result, Status
+from ...agent.result import Result
 from ...agent.settings.endpoint import LOCAL, choose_endpoint
 from ...agent.settings.home import data_folder, stored_threads
 from ...agent.settings.load import load_settings
-from ...checkpoints.threads import Thread
+from ...checkpoints.threads import Status, Thread
 from ...common.errors import UsageError
 from ...common.events import Event, Listener
 from ...tools.shell.jobs import all_jobs

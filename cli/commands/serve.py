@@ -21,7 +21,7 @@ from ..terminal.text import as_json, visible
 @task_options
 def serve(port: int, host: str, allow_origin: tuple[str, ...], max_runs: int, json: bool, **options: Any) -> None:
     """Serve the web page and the HTTP API, over the same threads as the terminal."""
-    from ...servers.http.server import Server, listen
+    from ...servers.http.server import HttpServer, listen
 
     token = os.environ.get("PAWL_TOKEN", "").strip() or secrets.token_urlsafe(32)
     if not (token.isascii() and token.isprintable()):
@@ -39,4 +39,4 @@ def serve(port: int, host: str, allow_origin: tuple[str, ...], max_runs: int, js
             if has_screen():
                 say(visible(f"Open that link. New threads work in {agent.workspace}. Ctrl-C stops."), "dim")
 
-        Server(agent, token, origins, max_runs, announce).run([listener])
+        HttpServer(agent, token, origins, max_runs, announce).run([listener])

@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from ...agent.result import Request
 from ...agent.settings.home import data_folder, delete_thread, stored_threads
 from ...agent.threads import views
 from ...agent.threads.workspaces import move_thread
@@ -92,7 +91,7 @@ def show(thread: str, json: bool) -> None:
             _print_step(step, whole["open_calls"])
     if whole["status"] in ("interrupted", "failed"):
         print(f"\nUnfinished; a call with no result may have run. To go on: pawl resume {found.id}")
-    for request in map(Request.from_record, whole["pending"]):
+    for request in stored.pending(found):
         print("", requests.describe(request), requests.commands_for(request), sep="\n")
     return None
 

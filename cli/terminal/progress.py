@@ -5,7 +5,7 @@ import sys
 from typing import TextIO
 
 from ...agent.result import Result
-from ...common.events import Event
+from ...common.events import Event, ToolEnd
 from .text import as_json, call_line, one_line, visible
 
 MARKS = {
@@ -46,7 +46,7 @@ def print_result(result: Result, *, as_event: bool) -> None:
     print(as_json(({"type": "result"} if as_event else {}) | result.as_json()), flush=True)
 
 
-def gist_of(ended: Event) -> str:
+def gist_of(ended: ToolEnd) -> str:
     """The result's start is all that shows, and it would pass for the whole."""
     unsaid = "outcome unknown" if ended["outcome"] == "unknown" else ended["status"]
     return ("(in part) " if ended["is_partial"] else "") + (ended["result"] or unsaid)
@@ -58,7 +58,7 @@ def remark(event: Event) -> str | None:
         case "retry":
             return f"! {visible(event['reason'])} Trying again in {event['seconds']:.1f}s."
         case "decision" if event["decision"] == "forbid":
-            return f"✗ {call_line(event['tool'], event['args'])}: {one_line(event['reason'], 200)}"
+            return f"✗ {call_line(event['tool'], event['args'])}: {one_line(event.get('reason', ''), 200)}"
         case "compacted":
             return f"Compacted the thread from about {event['tokens_before']:,} tokens to {event['tokens_after']:,}."
         case "notice":

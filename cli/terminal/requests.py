@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from ...agent.result import Request
+from ...checkpoints.records import Request
 from .text import as_json, visible
 
 HEADINGS = {"approval": "Approval needed", "question": "Question", "uncertain": "Uncertain"}
-# A preview that begins so spells these arguments out.
-_IN_PREVIEW = {"--- ": ("content", "old", "new"), "$ ": ("command",)}
 
 
 def describe(request: Request) -> str:
@@ -22,9 +20,7 @@ def arguments_to_show(request: Request) -> dict[str, Any]:
     """All that the description and the preview do not already give in full."""
     if request.kind == "question":
         return {}
-    was_cut = request.preview.endswith(" not shown.]\n")
-    given = [name for start, names in _IN_PREVIEW.items() if request.preview.startswith(start) for name in names]
-    return {name: value for name, value in request.args.items() if was_cut or name not in given}
+    return {name: value for name, value in request.args.items() if name not in request.in_preview}
 
 
 def commands_for(request: Request) -> str:

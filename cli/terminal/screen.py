@@ -6,7 +6,7 @@ from typing import TextIO
 
 from rich.text import Text
 
-from ...common.events import Event
+from ...common.events import Event, PlanUpdate, Retry, ToolEnd, ToolStart
 from .draw import beside, console, cut, encoded, paragraph, plain
 from .markdown import MarkdownStream
 from .progress import MARKS, gist_of, remark
@@ -31,8 +31,8 @@ class Screen:
         self._kind = ""
         # Drawn only when the stream has moved on.
         self._open: list[Text] | None = None
-        self._running: dict[str, Event] = {}
-        self._plans: dict[str, Event] = {}
+        self._running: dict[str, ToolStart] = {}
+        self._plans: dict[str, PlanUpdate] = {}
         self._outputs: dict[str, str] = {}
         self._printed = ""
         self._doing, self._since = "Starting", time.monotonic()
@@ -45,7 +45,7 @@ class Screen:
         match event["type"]:
             case "model_start":
                 self._end_plans()
-                self._begin(f"Waiting for the {event['purpose']}" if event.get("purpose") else "Thinking")
+                self._begin(f"Waiting for the {event['purpose']}" if "purpose" in event else "Thinking")
             case "text" | "reasoning":
                 self._feed(event["type"], event["text"])
             case "model_end":
@@ -127,7 +127,7 @@ class Screen:
             self.last_streamed = "".join(self._pieces)
         self._held, self._pieces = [], []
 
-    def _take_back(self, retry: Event) -> None:
+    def _take_back(self, retry: Retry) -> None:
         shown, note = self._reply_rows, str(remark(retry))
         if self._stream and max(shown, 0) + len(self._live) < console().height:
             self._to_erase += max(shown, 0)
@@ -152,16 +152,16 @@ class Screen:
         self._finished, self._live, self._to_erase = [], live, 0
 
 
-def _call(event: Event) -> Text:
+def _call(event: ToolStart | ToolEnd) -> Text:
     name, bracket, rest = call_line(event["tool"], event["args"], console().width).partition("(")
     return Text.assemble((name, "bold"), bracket, rest)
 
 
-def _under_way(event: Event, output: str) -> list[Text]:
+def _under_way(event: ToolStart, output: str) -> list[Text]:
     return [cut(Text.assemble(("→ ", "cyan"), _call(event))), *_tail(output)]
 
 
-def _outcome(event: Event) -> list[Text]:
+def _outcome(event: ToolEnd) -> list[Text]:
     mark, took = MARKS[event["outcome"]], f" {event['seconds']:.1f}s"
     is_command = event["tool"] == "run_command" and event["result"]
     line = Text.assemble((mark, _COLOURS.get(mark, "")), " ", cut(_call(event), len(took) + 2), (took, "dim"))
@@ -180,7 +180,7 @@ def _tail(output: str) -> list[Text]:
     return [cut(plain("  │ " + line.rpartition("\r")[2].expandtabs(4), "dim")) for line in lines]
 
 
-def _checklist(plan: Event) -> list[Text]:
+def _checklist(plan: PlanUpdate) -> list[Text]:
     rows = [Text("Plan", "bold")]
     for step in plan["steps"]:
         mark, name = MARKS[step["status"]], f" {one_line(step['id'])} "

@@ -13,7 +13,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_openai.chat_models.base import _LEAVE_STRICT_UNSET_KWARG
 
-from ...common.events import report
+from ...common.events import Retry, report
 from ...common.sync_async import Mode
 from ..endpoint import without_secrets
 from ..errors import ContextOverflow, ModelError, TransientError
@@ -71,7 +71,7 @@ class Exchange:
             await self._retry(seconds, str(error))
         if model.fallback is None:
             raise error
-        await self._retry(0.0, f"{error} Using the fallback model.")
+        await self._retry(0.0, f"{error} Using the fallback model.", is_fallback=True)
         try:
             async with aclosing(self._fall_back(model.fallback, type(model))) as items:
                 async for item in items:
@@ -81,11 +81,11 @@ class Exchange:
         except Exception as second:
             raise ModelError(f"{error} The fallback failed too: {' '.join(str(second).split())}") from second
 
-    async def _retry(self, seconds: float, reason: str) -> None:
+    async def _retry(self, seconds: float, reason: str, *, is_fallback: bool = False) -> None:
         self.retries += 1
         self._has_shown = False
         logger.info("Retry %d in %.1f s: %s", self.retries, seconds, reason)
-        report("retry", attempt=self.retries, seconds=seconds, reason=reason)
+        report(Retry(type="retry", attempt=self.retries, seconds=seconds, reason=reason, is_fallback=is_fallback))
         await self.mode.sleep(seconds)
 
     def _fall_back(self, fallback: BaseChatModel, ours: type["ChatModel"]) -> AsyncGenerator[Piece | AIMessage]:

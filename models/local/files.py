@@ -12,7 +12,7 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from ...common.errors import PawlError, UsageError
-from ...common.events import report
+from ...common.events import notice
 from ..hub import download, files_of
 
 _HUB_NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?<!\.gguf)(?:/(?P<file>\w[\w./+-]*\.gguf))?", re.ASCII)
@@ -63,7 +63,7 @@ def _locked(folder: Path) -> Iterator[None]:
     try:
         held = lock.acquire(blocking=False)
     except Timeout:
-        report("notice", text="Waiting for another process, which is downloading the same model.")
+        notice("Waiting for another process, which is downloading the same model.")
         held = lock.acquire()
     with held:
         yield
@@ -74,7 +74,7 @@ def _install(repo: str, file: str | None, folder: Path) -> None:
     staging = Path(f"{folder}.partial")
     shutil.rmtree(staging, ignore_errors=True)  # left by a process that was killed
     try:
-        report("notice", text=f"Downloading {repo} from Hugging Face, once, into {folder.parent}.")
+        notice(f"Downloading {repo} from Hugging Face, once, into {folder.parent}.")
         available = files_of(repo)
         if chosen := _choose_gguf(available, file):
             _download(repo, chosen, staging / "ready")
@@ -107,7 +107,7 @@ def _download_and_convert(repo: str, available: list[str], source: Path, target:
     if not can_convert(config):
         raise UsageError(f"{repo} holds no GGUF file. Name a repository that does; its name often ends in -GGUF.")
     _download(repo, [name for name in available if any(fnmatch(name, kind) for kind in SOURCE_FILES)], source)
-    report("notice", text="Converting the model to GGUF.")
+    notice("Converting the model to GGUF.")
     target.mkdir()
     convert(source, config, target / f"{Path(repo).name}-Q8_0.gguf")
 

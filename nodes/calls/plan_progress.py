@@ -1,18 +1,21 @@
 """How far a plan has come. Each step's result is in the ledger, so that no kill or pause makes it run again."""
 
 import json
-from dataclasses import asdict, dataclass, field
-from typing import Any, cast
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self, cast
 
 from langchain_core.messages import ToolCall, ToolMessage
 
-from ...checkpoints.calls import Outcome, StepState, state_of, with_text
-from ...checkpoints.records import NO_VALUE, UNTRUSTED, VALUE, WHOLE_ID, WHOLE_TEXT, ledger_key
-from ...tools.plan import PlanStep, filled, parse_plan, with_types
+from ...checkpoints import records
+from ...checkpoints.calls import StepState, attempts_at, state_of, with_skipped, with_text
+from ...checkpoints.records import NO_VALUE, UNTRUSTED, VALUE, WHOLE_ID, WHOLE_TEXT, Edit, Ending, Outputs, PlanStep
+from ...common.events import Outcome
+from ...tools.plan import filled, parse_plan, references, with_types
 from ..spec import AgentSpec, NodeContext
-from ..state import State, marked
-from .effects import Outputs, attempts_at, messages_and_updates, unknown_result
-from .results import finished
+from ..state import OpenCall, State, marked
+from .effects import unknown_result
+from .results import finished, messages_and_updates
 
 # The plan's own result holds those of its steps, each already cut.
 _RESULTS_IN_A_REPORT = 8
@@ -20,132 +23,131 @@ _RESULTS_IN_A_REPORT = 8
 
 @dataclass
 class PlanProgress:
-    setup: AgentSpec
-    step: NodeContext
-    key: str
-    call: ToolCall
+    spec: AgentSpec
+    context: NodeContext
+    plan: OpenCall
     steps: list[PlanStep]
-    # By step id: its outputs, and the edit that it ran with.
-    ended: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # By step id.
+    ended: dict[str, Ending] = field(default_factory=dict)
 
     @classmethod
-    async def begin(cls, setup: AgentSpec, step: NodeContext, key: str, call: ToolCall) -> "PlanProgress":
+    async def begin(cls, spec: AgentSpec, context: NodeContext, plan: OpenCall) -> Self:
         """Or go on with the steps that it began with. Raises `NothingDone` for a faulty plan."""
-        if begun := await cls.load(setup, step, key, call):
+        if begun := await cls.load(spec, context, plan):
             return begun
-        usable = [name for name in setup.toolbox.by_name if name not in setup.toolbox.planners]
-        steps = parse_plan(call["args"], usable)
-        await step.ledger.add(f"plan/{key}", [asdict(each) | {"needs": sorted(each.needs)} for each in steps])
-        return await cls.load(setup, step, key, call) or cls(setup, step, key, call, steps)
+        steps = parse_plan(
+            plan.call["args"], [name for name in spec.toolbox.by_name if name not in spec.toolbox.planners]
+        )
+        return cls(spec, context, plan, await context.ledger.keep(records.plan(plan.key), steps))
 
     @classmethod
-    async def load(cls, setup: AgentSpec, step: NodeContext, key: str, call: ToolCall) -> "PlanProgress | None":
+    async def load(cls, spec: AgentSpec, context: NodeContext, plan: OpenCall) -> Self | None:
         """None unless the call is a plan that has begun."""
-        if call["name"] not in setup.toolbox.planners or not (stored := await step.ledger.get(f"plan/{key}")):
+        is_plan = plan.call["name"] in spec.toolbox.planners
+        if not is_plan or not (steps := await context.ledger.get(records.plan(plan.key))):
             return None
-        progress = cls(
-            setup, step, key, call, [PlanStep(**each | {"needs": frozenset(each["needs"])}) for each in stored]
-        )
-        for each in progress.steps:
-            if record := await step.ledger.get(f"step/{progress.key_of(each)}"):
-                progress.ended[each.id] = record
+        progress = cls(spec, context, plan, steps)
+        for step in steps:
+            if ending := await context.ledger.get(records.step_ending(progress._key_of(step))):
+                progress.ended[step.id] = ending
         return progress
 
-    def key_of(self, each: PlanStep) -> str:
-        return f"{self.key}/step-{each.id}"
+    async def record(self, step: PlanStep, outputs: Outputs, edit: Edit | None = None) -> None:
+        key = records.step_ending(self._key_of(step))
+        self.ended[step.id] = await self.context.ledger.keep(key, Ending(outputs, edit))
 
-    async def record(self, each: PlanStep, outputs: Outputs, edited: dict[str, Any] | None = None) -> None:
-        self.ended[each.id] = await self.step.ledger.keep(
-            f"step/{self.key_of(each)}", {"outputs": outputs, "edited": edited}
-        )
-
-    def result(self, step_id: str) -> ToolMessage:
-        messages, _ = messages_and_updates(self.ended[step_id]["outputs"])
-        results = [message for message in messages if message.type == "tool"]
-        return results[0] if results else ToolMessage("", tool_call_id=step_id)
-
-    def statuses(self) -> dict[str, Outcome]:
-        """A step is skipped if it needs one that has ended in any way but done."""
-        status: dict[str, Outcome] = {
-            each.id: state_of(self.result(each.id))["outcome"]
-            if each.id in self.ended
-            else ("failed" if self._why_no_value(each) else "pending")
-            for each in self.steps
+    def outcomes(self) -> dict[str, Outcome]:
+        outcomes: dict[str, Outcome] = {
+            step.id: state_of(self._result(step.id))["outcome"]
+            if step.id in self.ended
+            else ("failed" if self._why_no_value(step) else "pending")
+            for step in self.steps
         }
-        while skipped := [
-            each.id
-            for each in self.steps
-            if status[each.id] == "pending" and any(status[need] not in ("pending", "done") for need in each.needs)
-        ]:
-            status |= dict.fromkeys(skipped, "skipped")
-        return status
-
-    def _why_no_value(self, each: PlanStep) -> str | None:
-        for used in each.uses:
-            if used in self.ended and (why := self.result(used).response_metadata.get(NO_VALUE)):
-                return f"Error: not run, because {{{{{used}}}}} has no whole value. {why}"
-        return None
+        return with_skipped(self.steps, outcomes)
 
     def ready(self) -> list[PlanStep]:
-        status = self.statuses()
-        return [
-            each
-            for each in self.steps
-            if status[each.id] == "pending" and all(status[need] == "done" for need in each.needs)
-        ]
+        outcomes = self.outcomes()
+        pending = (step for step in self.steps if outcomes[step.id] == "pending")
+        return [step for step in pending if all(outcomes[need] == "done" for need in step.needs)]
 
-    async def call_of(self, each: PlanStep) -> ToolCall:
-        """With its final arguments, made from whole results and not from cut ones."""
-        results = {used: await self._value(self.result(used)) for used in each.uses}
-        tool = self.setup.toolbox.by_name.get(each.tool)
-        args = with_types(filled(each.args, results.__getitem__), each.args, tool.args if tool and results else {})
-        return ToolCall(name=each.tool, args=args, id=f"{self.call['id']}.{each.id}", type="tool_call")
-
-    def seen_in(self, state: State) -> State:
-        """The state as the gate must see it: a step that read the web counts for the steps after it."""
-        return {**state, "messages": [*state["messages"], *map(self.result, self.ended)]}
+    async def call_of(self, step: PlanStep) -> OpenCall:
+        """With its final arguments, made from whole values and not from cut results."""
+        values = {used: await self._value(self._result(used)) for used in self._uses[step.id]}
+        tool = self.spec.toolbox.by_name.get(step.tool)
+        args = with_types(filled(step.args, values.__getitem__), step.args, tool.args if tool and values else {})
+        # The policy must see that an earlier step has read the web.
+        state: State = {
+            **self.plan.state,
+            "messages": [*self.plan.state["messages"], *map(self._result, [*self.ended])],
+        }
+        return OpenCall(
+            ToolCall(name=step.tool, args=args, id=f"{self.plan.id}.{step.id}", type="tool_call"),
+            self._key_of(step),
+            state,
+            plan=self.plan.call,
+            has_inputs=bool(values),
+            is_used=any(step.id in used for used in self._uses.values()),
+        )
 
     async def outputs(self) -> Outputs:
         """The plan's own result, and its steps' state updates."""
-        status = self.statuses()
-        steps = [await self._state(each, status[each.id]) for each in self.steps]
+        outcomes = self.outcomes()
+        steps = [await self._state(step, outcomes[step.id]) for step in self.steps]
+        # One step of unknown outcome makes the plan's unknown too, so that nobody takes it for safe to repeat.
+        found = {"declined" if step["outcome"] == "skipped" else step["outcome"] for step in steps}
+        worst = next((each for each in ("unknown", "failed", "declined") if each in found), "done")
         report = ToolMessage(
             "\n".join(map(self._line, steps)),
-            name=self.call["name"],
-            tool_call_id=self.call["id"],
-            status="success" if all(each["outcome"] == "done" for each in steps) else "error",
+            name=self.plan.call["name"],
+            tool_call_id=self.plan.id,
+            status="success" if worst == "done" else "error",
         )
-        # One step of unknown outcome makes the plan's unknown too, so that nobody takes it for safe to repeat.
-        outcomes = {each["outcome"] for each in steps}
-        worst = next((each for each in ("unknown", "failed", "declined", "skipped") if each in outcomes), "done")
-        report = marked(report, outcome="declined" if worst == "skipped" else worst, steps=steps)
-        limit = self.setup.result_chars and self.setup.result_chars * _RESULTS_IN_A_REPORT
-        untrusted = any(UNTRUSTED in self.result(step_id).response_metadata for step_id in self.ended)
-        updates = [update for record in self.ended.values() for update in messages_and_updates(record["outputs"])[1]]
-        return [await finished(self.setup, self.step, report, limit, untrusted=untrusted), *updates]
+        limit = self.spec.result_chars and self.spec.result_chars * _RESULTS_IN_A_REPORT
+        untrusted = any(UNTRUSTED in self._result(step_id).response_metadata for step_id in self.ended)
+        updates = [update for each in self.ended.values() for update in messages_and_updates(each.outputs or [])[1]]
+        report = marked(report, outcome=worst, steps=steps)
+        return [await finished(self.spec, self.context, report, limit, untrusted=untrusted), *updates]
 
-    async def _state(self, each: PlanStep, status: Outcome) -> StepState:
-        step: StepState = {"id": each.id, "tool": each.tool, "outcome": status}
-        if status == "skipped":
-            return {**step, "result": "skipped, because a step that it needs failed."}
-        if status == "pending":
-            attempts = await attempts_at(self.step.ledger, self.key_of(each))
-            if not attempts.count:
-                return {**step, "outcome": "skipped", "result": "not run."}
-            call = ToolCall(name=each.tool, args=each.args, id=each.id)
-            await self.record(each, attempts.outputs or [unknown_result(call, attempts.edited)], attempts.edited)
-        if each.id not in self.ended:
-            return {**step, "result": self._why_no_value(each) or ""}
-        return cast(StepState, {**step, **with_text(self.result(each.id))})
+    @cached_property
+    def _uses(self) -> dict[str, list[str]]:
+        return {step.id: references(step.args) for step in self.steps}
 
-    def _line(self, step: StepState) -> str:
-        edited = self.ended.get(step["id"], {}).get("edited")
-        changed = f" (the user changed it to {json.dumps(edited, ensure_ascii=False)})" if edited else ""
-        outcome = "" if step["outcome"] == "skipped" else f"{step['outcome']}{changed}: "
-        return f"[{step['id']}] {step['tool']}: {outcome}{step.get('result')}"
+    def _key_of(self, step: PlanStep) -> str:
+        return records.step_key(self.plan.key, step.id)
+
+    def _result(self, step_id: str) -> ToolMessage:
+        messages, _ = messages_and_updates(self.ended[step_id].outputs or [])
+        results = [message for message in messages if message.type == "tool"]
+        return results[0] if results else ToolMessage("", tool_call_id=step_id)
 
     async def _value(self, result: ToolMessage) -> str:
         marks = result.response_metadata
         if VALUE in marks or WHOLE_ID not in marks:
             return marks.get(VALUE, str(result.text))
-        return marks.get(WHOLE_TEXT) or await self.step.ledger.get(ledger_key(marks[WHOLE_ID]))
+        return await self.context.ledger.get(records.whole_result(marks[WHOLE_ID])) or marks[WHOLE_TEXT]
+
+    def _why_no_value(self, step: PlanStep) -> str | None:
+        for used in self._uses[step.id]:
+            if used in self.ended and (why := self._result(used).response_metadata.get(NO_VALUE)):
+                return f"Error: not run, because {{{{{used}}}}} has no whole value. {why}"
+        return None
+
+    async def _state(self, step: PlanStep, outcome: Outcome) -> StepState:
+        state = StepState(id=step.id, tool=step.tool, outcome=outcome)
+        if outcome == "skipped":
+            return {**state, "result": "skipped, because a step that it needs failed."}
+        if outcome == "pending":
+            attempts = await attempts_at(self.context.ledger, self._key_of(step))
+            if not attempts.count:
+                return {**state, "outcome": "skipped", "result": "not run."}
+            call = ToolCall(name=step.tool, args=step.args, id=step.id)
+            await self.record(step, attempts.outputs or [unknown_result(call, attempts.edited)], attempts.edited)
+        if step.id not in self.ended:
+            return {**state, "result": self._why_no_value(step) or ""}
+        return cast(StepState, {**state, **with_text(self._result(step.id))})
+
+    def _line(self, step: StepState) -> str:
+        edit = self.ended.get(step["id"], Ending()).edited
+        changed = f" (the user changed it to {json.dumps(edit, ensure_ascii=False)})" if edit else ""
+        outcome = "" if step["outcome"] == "skipped" else f"{step['outcome']}{changed}: "
+        return f"[{step['id']}] {step['tool']}: {outcome}{step.get('result')}"

@@ -11,10 +11,13 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Send
 from pydantic import BaseModel, ValidationError
 
+from ...checkpoints.records import Grant
 from ...common import compat
 from ...common.sync_async import Mode, background_loop
 from ...tools.traits import check_parameters, trait
 from ..state import error_result
+
+TRY_AGAIN = "Fix them and call it again."
 
 
 class Toolbox:
@@ -28,22 +31,16 @@ class Toolbox:
         self.offered = [*self.by_name.values(), *(tool for tool in tools if isinstance(tool, dict))]
         self.planners = {name for name, tool in self.by_name.items() if trait(tool, "plan")}
         self.direct = {name for name, tool in self.by_name.items() if tool.return_direct}
-        # Judging a call to one of these reads files: those that it names, or the JSON Schema library's.
-        self.slow_to_judge = {
-            name
-            for name, tool in self.by_name.items()
-            if getattr(tool, "assess", None) or isinstance(tool.args_schema, dict)
-        }
 
-    def send(self, call: ToolCall, grant: dict[str, Any] | None = None) -> Send:
+    def send(self, call: ToolCall, grant: Grant | None = None) -> Send:
         """A task of its own for one call."""
-        node = "plan" if call["name"] in self.planners else "tools"
-        return Send(node, [call if grant is None else {**call, "grant": grant}])
+        node, granted = "plan" if call["name"] in self.planners else "tools", grant and grant.dump()
+        return Send(node, [{**call, "grant": granted} if granted else call])
 
     def problem_with(self, call: ToolCall) -> str | None:
         """Why the call could not run, if that can be seen without running it."""
         if (tool := self.by_name.get(call["name"])) is None:
-            return f"Error: {call['name']} is not a valid tool, try one of [{', '.join(self.by_name)}]."
+            return f"{call['name']} is not a valid tool, try one of [{', '.join(self.by_name)}]"
         return _problem_with_arguments(tool, call["args"])
 
     def unknown_arguments(self, call: ToolCall) -> set[str]:
@@ -60,7 +57,7 @@ class Toolbox:
         tool, call = request.tool, request.tool_call
         # A tool checks a Pydantic schema by itself, but not plain JSON Schema.
         if tool and isinstance(tool.args_schema, dict) and (problem := _problem_with_arguments(tool, call["args"])):
-            return error_result(call, problem)
+            return error_result(call, f"Error: {problem}. {TRY_AGAIN}")
         arguments = (self._stock, request, "tool_calls", request.runtime.config)
         if is_blocking(tool):
             return await mode.offload(compat.execute_tool, *arguments)
@@ -95,4 +92,4 @@ def _problem_with_arguments(tool: BaseTool, arguments: dict[str, Any]) -> str | 
     if not faults:
         return None
     listed = "; ".join(f"{'.'.join(map(str, path))}: {text}" if path else text for path, text in faults)
-    return f"Error: invalid arguments for {tool.name}: {listed}. Fix them and call it again."
+    return f"invalid arguments for {tool.name}: {listed}"

@@ -7,14 +7,17 @@ from typing import Literal
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage
+from langgraph.constants import TAG_NOSTREAM
 
 from ...common.sync_async import Mode
 from ...common.text import head_and_tail
-from ..side_calls import side_call
-from ..state import Window
+from ..state import State, Window
 from . import window as seen
 
 Strategy = Literal["summary", "window"]
+
+# In the metadata of a side call: what it is for.
+PURPOSE = "pawl_purpose"
 
 DEFAULT_TOKENS = 32_000
 # Of the window. The rest is for the reply, and for error in the estimate.
@@ -50,7 +53,12 @@ class Compaction:
     def size(self, messages: list[AnyMessage], window: Window) -> int:
         return seen.reported_tokens(messages, window) or self.overhead + seen.estimate(seen.visible(messages, window))
 
-    def is_due(self, messages: list[AnyMessage], window: Window) -> bool:
+    def is_due(self, state: State) -> bool:
+        """At most once for each message, whatever it achieved."""
+        messages, window = state["messages"], seen.in_force(state["messages"], state.get("window"))
+        return window.get("end", 0) < len(messages) and self.is_full(messages, window)
+
+    def is_full(self, messages: list[AnyMessage], window: Window) -> bool:
         return self.size(messages, window) > NEARLY_FULL * self.tokens
 
     def start_of_recent(self, messages: list[AnyMessage], earliest: int, room: float) -> int:
@@ -66,6 +74,14 @@ class Compaction:
                 raise NoSummary("the model gave an empty summary")
             earlier = _within(earlier, self.tokens // 8)
         return earlier
+
+
+async def side_call(mode: Mode, model: BaseChatModel, prompt: str, purpose: str) -> str:
+    """A model call that is not the agent speaking, such as a summary. Its text stays out of the user's stream."""
+    reply = await mode.call(
+        model, "invoke", prompt, {"tags": [TAG_NOSTREAM], "run_name": purpose, "metadata": {PURPOSE: purpose}}
+    )
+    return str(reply.text).strip()
 
 
 def _pieces(messages: Sequence[AnyMessage], tokens: int) -> Iterator[str]:

@@ -25,14 +25,15 @@ LOOP_WARNING = (
 # The step budget of `auto`: for a look-up, a task of several steps and an analysis, and as far as progress can take it.
 LOOK_UP, SEVERAL_STEPS, ANALYSIS, CEILING = 3, 5, 8, 100
 _ANALYSIS = re.compile(
-    r"\b(?:analy[sz]|compar|investigat|evaluat|assess|research|review|debug|diagnos|summari[sz]|audit|why\b)"
-    r"|分析|比较|对比|调查|评估|研究|审查|排查|诊断|总结|为什么",
+    r"\b(?:analy[sz]|compar|investigat|evaluat|assess|research|review|debug|diagnos|summari[sz]|audit)"
+    r"|分析|比较|对比|调查|评估|研究|审查|排查|诊断|总结",
     re.IGNORECASE,
 )
 _SEVERAL_STEPS = re.compile(
     r"\b(?:and|then|after|next|each|finally)\b|\n\s*(?:\d+[.、)]|[-*]) ?|然后|接着|之后|最后|分别|再|并|和",
     re.IGNORECASE,
 )
+_QUESTION = re.compile(r"[?？]\s*$|^\s*(?:wh(?:at|en|ere|ich|o|y)|how)\b|什么|多少|怎么|哪|吗", re.IGNORECASE)
 _TASK_CHARS = 2000
 
 
@@ -44,7 +45,10 @@ def checked_steps(max_steps: Any) -> int | Literal["auto"] | None:
 
 def budget_for(task: str) -> int:
     task = task[:_TASK_CHARS]
-    return ANALYSIS if _ANALYSIS.search(task) else SEVERAL_STEPS if _SEVERAL_STEPS.search(task) else LOOK_UP
+    if _ANALYSIS.search(task):
+        return ANALYSIS
+    # An order may be any amount of work, however short it is. Only a lone question is taken for a look-up.
+    return LOOK_UP if _QUESTION.search(task) and not _SEVERAL_STEPS.search(task) else SEVERAL_STEPS
 
 
 def out_of_steps(messages: Sequence[AnyMessage], max_steps: int | Literal["auto"]) -> str | None:

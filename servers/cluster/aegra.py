@@ -2,7 +2,7 @@
 """All that Pawl uses of Aegra and its drivers, which need Python 3.12. It reads its settings when it is imported."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -41,6 +41,12 @@ async def rows(query: str, *parameters: object) -> list[dict[str, Any]]:
     async with db_manager.lg_pool.connection() as connection:
         cursor = await connection.execute(query, parameters)
         return await cursor.fetchall() if cursor.description else []
+
+
+def rows_from_threads() -> Callable[..., list[dict[str, Any]]]:
+    """`rows`, for a thread to call while this event loop runs."""
+    loop = asyncio.get_running_loop()
+    return lambda *query: asyncio.run_coroutine_threadsafe(rows(*query), loop).result(_CONNECT_SECONDS)
 
 
 @asynccontextmanager

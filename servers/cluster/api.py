@@ -17,7 +17,7 @@ from .. import pages
 from ..http.server import MAX_BODY_BYTES, answer_error
 from ..schemas import small
 from ..serialize import GRAPH_ID, Json
-from . import aegra, runs
+from . import aegra, runs, spans
 from .graph import worker
 from .user_store import check_item
 from .users import auth, user_of
@@ -25,7 +25,7 @@ from .users import auth, user_of
 _PUBLIC = {*pages.FILES, "/live", "/ready"}
 # Not among them: writing state, assistants with their own config, crons, runs with no thread, and the v2 commands.
 _OFFERED = re.compile(
-    r"""GET \s (/info | /threads | /(threads|assistants)/[\w-]+(/[\w/-]+)?)
+    r"""GET \s (/info | /threads | /(threads|assistants)/[\w-]+(/[\w/-]+)? | /pawl/threads/[\w-]+/trace)
     | POST \s /(assistants/search | threads | threads/search | store/items/search | store/namespaces)
     | POST \s /threads/[\w-]+/(history | state/checkpoint | runs | runs/stream | runs/wait | runs/[\w-]+/cancel)
     | (PATCH|DELETE) \s /threads/[\w-]+
@@ -57,7 +57,7 @@ async def _label_thread(ctx: Auth.types.AuthContext, value: Any) -> None:
     """The page makes a title of the first message."""
     metadata = value["metadata"] = {**small(value.get("metadata")), "graph_id": GRAPH_ID}
     if "title" in metadata:
-        metadata["title"] = (await ASYNC.offload(worker().prepare)).privacy.for_input(metadata["title"])
+        metadata["title"] = (await ASYNC.offload(worker().build)).privacy.for_input(metadata["title"])
 
 
 @auth.on.store.put
@@ -70,6 +70,7 @@ async def _check_item(ctx: Auth.types.AuthContext, value: Any) -> None:
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     await aegra.allow_one_live_run()
+    await aegra.rows(spans.TABLE)
     yield
 
 

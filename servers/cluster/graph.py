@@ -4,17 +4,21 @@ import json
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.types import Command, StateSnapshot
+from langgraph.types import Checkpointer, Command, StateSnapshot
 
 from ...agent.builder import AgentBuilder, BuiltAgent
+from ...agent.lifecycle import GraphInput, RunThread
+from ...agent.result import Result
 from ...agent.settings.home import data_folder
 from ...checkpoints.database import MEMORY
 from ...checkpoints.saver import SqliteCheckpointer
+from ...checkpoints.spans import SpanStore
 from ...common.sync_async import ASYNC
 from ...graph.compile import compile_graph
 from ...graph.guarded import GuardedGraph
@@ -22,10 +26,10 @@ from ...nodes.spec import AgentSpec
 from ...tools.files.journal import Journal
 from ...tools.files.tools import file_tools
 from ...tools.shell.tools import shell_tools
-from ...tracing.relay import Relay
-from ..hosted import HostedGraph, HostedRun
+from ..hosted import HostedGraph
 from .confinement import confined
 from .launch import SETUP_VARIABLE
+from .spans import PostgresSpans
 from .user_store import Library, Memory
 
 
@@ -41,13 +45,13 @@ class Worker:
         self._left_out = {"search_knowledge", *(() if workspace else (tool.name for tool in on_disk))}
         self._graphs: dict[bool, tuple[AgentSpec, AgentSpec, GuardedGraph]] = {}
 
-    def prepare(self, has_documents: bool = False) -> BuiltAgent:
-        usual = self.builder.prepare(self._workspace, self._options, None)
+    def build(self, has_documents: bool = False) -> BuiltAgent:
+        usual = self.builder.build(self._workspace, self._options, None)
         made = self._graphs.get(has_documents)
-        if not made or made[0] is not usual.setup:
-            setup = confined(usual.setup, self._left_out, [self.library.tool()] if has_documents else [])
-            made = self._graphs[has_documents] = (usual.setup, setup, compile_graph(setup))
-        return BuiltAgent(made[1], made[2], usual.settings, usual.endpoint)
+        if not made or made[0] is not usual.spec:
+            spec = confined(usual.spec, self._left_out, [self.library.tool()] if has_documents else [])
+            made = self._graphs[has_documents] = (usual.spec, spec, compile_graph(spec))
+        return replace(usual, spec=made[1], graph=made[2])
 
 
 @cache
@@ -55,28 +59,49 @@ def worker() -> Worker:
     return Worker(**json.loads(os.environ[SETUP_VARIABLE]))
 
 
-class _ClusterGraph(HostedGraph):
-    @asynccontextmanager
-    async def open_run(self, input: Any, config: RunnableConfig, relay: Relay) -> AsyncIterator[HostedRun]:
-        where = config.get("configurable", {})
-        user, prepared = where["langgraph_auth_user"].identity, await ASYNC.offload(worker().prepare)
-        if await worker().library.open_for(user, prepared.settings):
-            prepared = await ASYNC.offload(worker().prepare, True)
-        relay.mask = prepared.privacy.without_secrets
-        graph = prepared.graph.copy({"checkpointer": self.checkpointer, "store": Memory(user)})
-        try:
-            yield HostedRun(graph, await self._still_to_give(input, config), config)
-        finally:
-            Journal(worker().builder.saver.database, where["thread_id"]).clear()
+class _ClusterThread:
+    """Aegra keeps the thread's row, its status and its one live run, so little is left to do."""
 
-    async def _still_to_give(self, input: Any, config: RunnableConfig) -> Any:
+    def __init__(self, thread_id: str, user: str, saver: Checkpointer) -> None:
+        self.id, self._user, self._saver = thread_id, user, saver
+        self.spans: SpanStore = PostgresSpans(thread_id)
+
+    @asynccontextmanager
+    async def locked(self) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            Journal(worker().builder.saver.database, self.id).clear()
+
+    async def build(self, *, is_new_task: bool) -> BuiltAgent:
+        built = await ASYNC.offload(worker().build)
+        if await worker().library.open_for(self._user, built.settings):
+            built = await ASYNC.offload(worker().build, True)
+        return replace(built, graph=built.graph.copy({"checkpointer": self._saver, "store": Memory(self._user)}))
+
+    async def begin_task(self, built: BuiltAgent, text: str) -> None:
+        pass
+
+    async def settle(self, result: Result) -> None:
+        pass
+
+
+class _ClusterGraph(HostedGraph):
+    async def translate(
+        self, input: GraphInput, config: RunnableConfig
+    ) -> tuple[RunThread, GraphInput, RunnableConfig]:
+        where = config.get("configurable", {})
+        thread = _ClusterThread(where["thread_id"], where["langgraph_auth_user"].identity, self.checkpointer)
+        return thread, await self._still_to_give(input, config), config
+
+    async def _still_to_give(self, input: GraphInput, config: RunnableConfig) -> GraphInput:
         """Aegra starts a dead worker's run again from its input. If that was stored, the run only goes on."""
         state = await self.aget_state(config)
         if (state.metadata or {}).get("run_id") == config.get("configurable", {})["run_id"]:
             return None
         if isinstance(input, Command):
             return input if any(pause.id in (input.resume or ()) for pause in state.interrupts) else None
-        return input or await self.going_on(config)
+        return input or None
 
     def aget_state_history(self, config: RunnableConfig, **options: Any) -> AsyncIterator[StateSnapshot]:
         # With no namespace named, the Postgres saver would list the ledger's records too.

@@ -49,7 +49,7 @@ def launch(
     from .graph import worker
 
     # A bad setting is told now, and not to the first client.
-    worker().prepare()
+    worker().build()
 
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:

@@ -1,49 +1,60 @@
 """Starting a run. Aegra would take any input, config or command, so it gets only what is rebuilt here."""
 
+from dataclasses import replace
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request
 from langchain_core.messages import HumanMessage
-from langgraph.types import StateSnapshot
+from langgraph.types import Command, StateSnapshot
 
 from ...agent.builder import BuiltAgent
+from ...agent.runs import check_task
 from ...checkpoints.calls import open_calls
 from ...checkpoints.ledger import REAL_SAVER, ledger_for
 from ...common.errors import RefusedAnswer, UsageError
 from ...common.sync_async import ASYNC
-from ...nodes.approval import check_answer
-from ..http.streamed_run import Answer
-from ..schemas import NewRun, read
+from ...nodes.calls.pause import check_answer, requests_in
+from ...tracing.view import trace_of
+from ..schemas import NewRun, PauseAnswer, read
 from ..serialize import Json
 from . import aegra
 from .graph import agent, worker
+from .spans import PostgresSpans
 
-router = APIRouter(prefix="/threads/{thread_id}")
+router = APIRouter()
 
 
-@router.get("/calls")
+@router.get("/pawl/threads/{thread_id}/trace")
+async def trace(request: Request, thread_id: str) -> Json:
+    state = await _state_for(request.state.user, thread_id)
+    spans = await ASYNC.offload(PostgresSpans(thread_id).all)
+    live = await aegra.rows("SELECT 1 FROM runs WHERE thread_id = %s AND status = 'running'", thread_id)
+    return Json(trace_of(thread_id, spans, lambda: state.values.get("messages", []), is_running=bool(live)))
+
+
+@router.get("/threads/{thread_id}/calls")
 async def calls(request: Request, thread_id: str) -> Json:
     state = await _state_for(request.state.user, thread_id)
     ledger = ledger_for({"configurable": {"thread_id": thread_id, REAL_SAVER: aegra.saver()}}, ASYNC)
-    return Json(await open_calls(ledger.get, state.values.get("messages", [])))
+    return Json(await open_calls(ledger, state.values.get("messages", [])))
 
 
-@router.post("/runs")
-@router.post("/runs/stream")
-@router.post("/runs/wait")
+@router.post("/threads/{thread_id}/runs")
+@router.post("/threads/{thread_id}/runs/stream")
+@router.post("/threads/{thread_id}/runs/wait")
 async def start(request: Request, thread_id: str) -> Any:
     body, user = await read(request, NewRun), request.state.user
     state = await _state_for(user, thread_id, may_be_new=body.if_not_exists == "create")
     if (body.checkpoint or body).checkpoint_id not in (None, state.config.get("configurable", {}).get("checkpoint_id")):
         raise HTTPException(409, "That is not the thread's latest checkpoint.")
-    order, prepared = body.order(), await ASYNC.offload(worker().prepare)
-    if isinstance(order, Answer):
-        fields = {"command": {"resume": _resume(order, state, prepared)}}
+    given, built = body.run_input(), await ASYNC.offload(worker().build)
+    if isinstance(given, PauseAnswer):
+        fields = {"command": {"resume": _resume(given, state, built)}}
         # After a run that failed or was cancelled, Aegra forgets that the thread still waits.
         waiting = "UPDATE thread SET status = 'interrupted' WHERE thread_id = %s AND status IN ('idle', 'error')"
         await aegra.rows(waiting, thread_id)
-    elif order:
-        fields = {"input": {"messages": _messages(order, state, prepared)}}
+    elif given:
+        fields = {"input": {"messages": _messages(given, state, built)}}
     elif state.created_at:
         fields = {"checkpoint": {}}
     else:
@@ -60,27 +71,25 @@ async def _state_for(user: str, thread_id: str, *, may_be_new: bool = False) -> 
     return await agent.copy({"checkpointer": aegra.saver()}).aget_state({"configurable": {"thread_id": thread_id}})
 
 
-def _messages(order: list[HumanMessage], state: StateSnapshot, prepared: BuiltAgent) -> list[dict[str, Any]]:
+def _messages(given: list[HumanMessage], state: StateSnapshot, built: BuiltAgent) -> list[dict[str, Any]]:
     """Masked here, since Aegra stores a run's input before the graph sees it."""
-    if not all(message.text.strip() for message in order):
-        raise UsageError("The task is empty. Say what to do.")
-    ids = [message.id for message in order if message.id]
+    check_task(given)
+    ids = [message.id for message in given if message.id]
     if len({*ids} - {message.id for message in state.values.get("messages", [])}) < len(ids):
         raise HTTPException(409, "The thread has a message with that id already.")
-    return [{"role": "user", "content": prepared.privacy.for_input(each.text), "id": each.id} for each in order]
+    return [{"role": "user", "content": built.privacy.for_input(each.text), "id": each.id} for each in given]
 
 
-def _resume(answer: Answer, state: StateSnapshot, prepared: BuiltAgent) -> Any:
+def _resume(answer: PauseAnswer, state: StateSnapshot, built: BuiltAgent) -> Any:
     """Checked here, since Aegra would report a refused answer as a failed run, and without its cause."""
     pause = next((each for each in state.interrupts if answer.interrupt_id in (each.id, "", None)), None)
     if pause is None:
         raise RefusedAnswer("That pause is not waiting on this thread. It may be answered already.")
-    requests = [
-        {"tool": action["name"], "args": action["args"], "allowed": review["allowed_decisions"]}
-        for action, review in zip(pause.value["action_requests"], pause.value["review_configs"], strict=True)
-    ]
-    resume: Any = answer.as_resume([request["tool"] for request in requests], prepared.privacy)
+    requests = requests_in(pause.value)
+    resume = built.privacy.for_graph_input(
+        Command(resume=replace(answer, interrupt_id=None).as_resume(requests))
+    ).resume
     try:
-        return {pause.id: check_answer(prepared.setup, requests, resume)}
+        return {pause.id: check_answer(built.spec.toolbox, requests, resume)}
     except ValueError as error:
         raise RefusedAnswer(f"The answer was refused, and the request is still pending: {error}.") from None

@@ -18,7 +18,7 @@ from ...agent.knowledge import open_knowledge
 from ...agent.settings.load import Settings
 from ...checkpoints.database import MEMORY
 from ...common.errors import PawlError, UsageError
-from ...common.events import report
+from ...common.events import notice
 from ...common.sync_async import ASYNC
 from ...policy.redaction.secret_files import is_secret_file
 from ...tools.files.saving import write_atomically
@@ -123,8 +123,8 @@ def _index(base: KnowledgeBase, copies: Path, current: Collection[Path]) -> bool
         shutil.rmtree(old)
     try:
         for path, why in base.add(copies).skipped.items():
-            report("notice", text=f"Not searching {Path(path).name}: {why}")
+            notice(f"Not searching {Path(path).name}: {why}")
     except PawlError as error:
-        report("notice", text=str(error))
+        notice(str(error))
         return False
     return True

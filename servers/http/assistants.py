@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException, Request
 
 from ..schemas import AssistantSearch, read
 from ..serialize import ASSISTANT_ID, GRAPH_ID, Json, selected
-from .threads import runner_of
+from .threads import supervisor_of
 
 router = APIRouter(prefix="/assistants")
 
@@ -32,13 +32,13 @@ async def get(request: Request, assistant_id: str) -> Json:
 @router.get("/{assistant_id}/graph")
 async def graph(request: Request, assistant_id: str) -> Json:
     check_assistant(assistant_id)
-    return Json(runner_of(request).graph.get_graph().to_json())
+    return Json(supervisor_of(request).graph.get_graph().to_json())
 
 
 @router.get("/{assistant_id}/schemas")
 async def schemas(request: Request, assistant_id: str) -> Json:
     check_assistant(assistant_id)
-    graph = runner_of(request).graph
+    graph = supervisor_of(request).graph
     output = graph.get_output_jsonschema()
     shapes = {"input_schema": graph.get_input_jsonschema(), "output_schema": output, "state_schema": output}
     return Json({"graph_id": GRAPH_ID, **shapes, "config_schema": None, "context_schema": None})

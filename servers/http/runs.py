@@ -10,14 +10,13 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.background import BackgroundTask
 from starlette.responses import StreamingResponse
 
-from ...checkpoints.runs import Run, RunStatus
-from ..schemas import Limit, NewRun, Offset, read
+from ...checkpoints.runs import RunRecord, RunStatus
+from ..schemas import Limit, NewRun, Offset, RunInput, read
 from ..serialize import Json, encode, error_json, place, run_json
 from .assistants import check_assistant
 from .event_log import HEARTBEAT_SECONDS
-from .streamed_run import Order
 from .supervisor import ActiveRun, RunSupervisor
-from .threads import addressed, find_thread, runner_of
+from .threads import addressed, find_thread, supervisor_of
 
 router = APIRouter(prefix="/threads/{thread_id}/runs")
 
@@ -25,7 +24,7 @@ router = APIRouter(prefix="/threads/{thread_id}/runs")
 @router.post("/stream")
 async def stream(request: Request) -> Response:
     _, live, on_leaving = await _start(request)
-    return _events(live.run, live.feed.read(), on_leaving)
+    return _events(live.run, live.log.read(), on_leaving)
 
 
 @router.post("")
@@ -36,8 +35,8 @@ async def create(request: Request) -> Json:
 
 @router.post("/wait")
 async def wait(request: Request) -> Response:
-    runner, live, on_leaving = await _start(request)
-    return _outcome(runner, live.run, on_leaving)
+    supervisor, live, on_leaving = await _start(request)
+    return _outcome(supervisor, live.run, on_leaving)
 
 
 @router.get("")
@@ -47,8 +46,10 @@ async def runs(
     offset: Annotated[Offset, Query()] = 0,
     status: RunStatus | None = None,
 ) -> Json:
-    runner, thread = addressed(request)
-    return Json([*map(run_json, runner.book.runs(thread_id=thread.id, status=status, limit=limit, offset=offset))])
+    supervisor, thread = addressed(request)
+    return Json(
+        [*map(run_json, supervisor.run_store.runs(thread_id=thread.id, status=status, limit=limit, offset=offset))]
+    )
 
 
 @router.get("/{run_id}")
@@ -63,34 +64,34 @@ async def join(request: Request) -> Response:
 
 @router.get("/{run_id}/stream")
 async def join_stream(request: Request, cancel_on_disconnect: bool = False) -> Response:
-    runner, run = _addressed_run(request)
+    supervisor, run = _addressed_run(request)
     # Clients repeat the parameter, or send one JSON list.
     modes = re.findall(r"[\w-]+", " ".join(request.query_params.getlist("stream_mode")))
-    events = (await runner.feed_of(run)).read(request.headers.get("last-event-id", ""), modes)
-    return _events(run, events, _cancelling(runner, run) if cancel_on_disconnect else None)
+    events = (await supervisor.log_of(run)).read(request.headers.get("last-event-id", ""), modes)
+    return _events(run, events, _cancelling(supervisor, run) if cancel_on_disconnect else None)
 
 
 @router.post("/{run_id}/cancel")
 async def cancel(request: Request, wait: bool = False, action: Literal["interrupt"] = "interrupt") -> Response:
-    runner, run = _addressed_run(request)
-    if not (live := runner.live_one(run)):
+    supervisor, run = _addressed_run(request)
+    if not (live := supervisor.live_one(run)):
         raise HTTPException(409, f"Run {run.run_id} is not live in this server. Its status is {run.status}.")
-    runner.cancel(live)
+    supervisor.cancel(live)
     if wait:
         await asyncio.wait([live.task])
     return Json({}, 200 if wait else 202)
 
 
 async def _start(request: Request) -> tuple[RunSupervisor, ActiveRun, BackgroundTask | None]:
-    runner, body, thread_id = runner_of(request), await read(request, NewRun), request.path_params["thread_id"]
+    supervisor, body, thread_id = supervisor_of(request), await read(request, NewRun), request.path_params["thread_id"]
     check_assistant(body.assistant_id)
-    if body.if_not_exists == "create" and not find_thread(runner, thread_id) and _is_uuid(thread_id):
-        runner.threads.create(str(runner.agent.workspace), thread_id=thread_id)
+    if body.if_not_exists == "create" and not find_thread(supervisor, thread_id) and _is_uuid(thread_id):
+        supervisor.create_thread(thread_id)
     addressed(request)
-    order = body.order()
-    _check_is_current(runner, thread_id, order, (body.checkpoint or body).checkpoint_id)
-    live = await runner.start(Run(thread_id, [*body.stream_mode], body.metadata), order)
-    return runner, live, _cancelling(runner, live.run) if body.on_disconnect == "cancel" else None
+    given = body.run_input()
+    _check_is_current(supervisor, thread_id, given, (body.checkpoint or body).checkpoint_id)
+    live = await supervisor.start(RunRecord(thread_id, [*body.stream_mode], body.metadata), given)
+    return supervisor, live, _cancelling(supervisor, live.run) if body.on_disconnect == "cancel" else None
 
 
 def _is_uuid(text: str) -> bool:
@@ -100,51 +101,53 @@ def _is_uuid(text: str) -> bool:
         return False
 
 
-def _check_is_current(runner: RunSupervisor, thread_id: str, order: Order, checkpoint_id: str | None) -> None:
+def _check_is_current(supervisor: RunSupervisor, thread_id: str, given: RunInput, checkpoint_id: str | None) -> None:
     """History only grows: a message with a known id would replace the old one, and an old checkpoint would branch."""
-    if ids := [message.id for message in order if message.id] if isinstance(order, list) else []:
-        known = {message.id for message in runner.threads.messages(thread_id)}
+    if ids := [message.id for message in given if message.id] if isinstance(given, list) else []:
+        known = {message.id for message in supervisor.threads.messages(thread_id)}
         if len({*ids} - known) < len(ids):
             raise HTTPException(409, "The thread has a message with that id already.")
     if checkpoint_id:
-        latest = runner.agent.saver.get_tuple(place(thread_id))
+        latest = supervisor.agent.saver.get_tuple(place(thread_id))
         if not latest or latest.checkpoint["id"] != checkpoint_id:
             raise HTTPException(409, "That is not the thread's latest checkpoint. To branch, use `pawl fork`.")
 
 
-def _addressed_run(request: Request) -> tuple[RunSupervisor, Run]:
-    (runner, thread), run_id = addressed(request), request.path_params["run_id"]
-    if not (found := runner.book.runs(thread_id=thread.id, run_id=run_id)):
+def _addressed_run(request: Request) -> tuple[RunSupervisor, RunRecord]:
+    (supervisor, thread), run_id = addressed(request), request.path_params["run_id"]
+    if not (found := supervisor.run_store.runs(thread_id=thread.id, run_id=run_id)):
         raise HTTPException(404, f"This thread has no run {run_id!r}.")
-    live = runner.live_one(found[0])
-    return runner, live.run if live else found[0]
+    live = supervisor.live_one(found[0])
+    return supervisor, live.run if live else found[0]
 
 
-def _cancelling(runner: RunSupervisor, run: Run) -> BackgroundTask:
+def _cancelling(supervisor: RunSupervisor, run: RunRecord) -> BackgroundTask:
     async def cancel_if_live() -> None:
-        if live := runner.live_one(run):
-            runner.cancel(live)
+        if live := supervisor.live_one(run):
+            supervisor.cancel(live)
 
     return BackgroundTask(cancel_if_live)
 
 
-def _locations(run: Run, rejoin: str | None = None) -> dict[str, str]:
+def _locations(run: RunRecord, rejoin: str | None = None) -> dict[str, str]:
     """Where the official clients learn the run's id, and where they connect again."""
     path = f"/threads/{run.thread_id}/runs/{run.run_id}"
     return {"Content-Location": path, **({"Location": f"{path}/{rejoin}"} if rejoin else {})}
 
 
-def _events(run: Run, events: AsyncIterator[bytes], on_leaving: BackgroundTask | None) -> Response:
+def _events(run: RunRecord, events: AsyncIterator[bytes], on_leaving: BackgroundTask | None) -> Response:
     return StreamingResponse(events, 200, _locations(run, "stream"), "text/event-stream", on_leaving)
 
 
-def _outcome(runner: RunSupervisor, run: Run, on_leaving: BackgroundTask | None) -> Response:
+def _outcome(supervisor: RunSupervisor, run: RunRecord, on_leaving: BackgroundTask | None) -> Response:
     async def body() -> AsyncIterator[bytes]:
-        while (live := runner.live_one(run)) and not (await asyncio.wait([live.task], timeout=HEARTBEAT_SECONDS))[0]:
+        while (live := supervisor.live_one(run)) and not (await asyncio.wait([live.task], timeout=HEARTBEAT_SECONDS))[
+            0
+        ]:
             yield b"\n"
         if run.status == "running":
             yield encode({"__error__": {"error": "RunMoved", "message": "The run goes on in another server process."}})
         else:
-            yield encode({"__error__": error_json(run)} if run.error else await runner.values(run.thread_id))
+            yield encode({"__error__": error_json(run)} if run.error else await supervisor.values(run.thread_id))
 
     return StreamingResponse(body(), 200, _locations(run, "join"), "application/json", on_leaving)

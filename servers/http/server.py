@@ -29,11 +29,11 @@ _STATUS_OF = {ThreadBusy: 409, RefusedAnswer: 422, UsageError: 422, RequestValid
 _OPEN_FILES = 8192
 
 
-def make_app(runner: RunSupervisor, token: str, origins: Sequence[str] = ()) -> ASGIApp:
+def make_app(supervisor: RunSupervisor, token: str, origins: Sequence[str] = ()) -> ASGIApp:
     api = FastAPI(
         openapi_url=None, redirect_slashes=False, telemetry={"tracing": False, "metrics": False, "logs": False}
     )
-    api.state.runner, api.state.started = runner, datetime.now(UTC)
+    api.state.supervisor, api.state.started = supervisor, datetime.now(UTC)
     for module in (runs, threads, assistants, pages):
         api.include_router(module.router)
     api.add_api_route("/ok", _ok)
@@ -66,13 +66,13 @@ def listen(host: str, port: int) -> socket.socket:
         raise UsageError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
 
 
-class Server(uvicorn.Server):
+class HttpServer(uvicorn.Server):
     def __init__(
         self, agent: Agent, token: str, origins: Sequence[str], max_runs: int, on_ready: Callable[[], None]
     ) -> None:
-        self._runner, self._on_ready = RunSupervisor(agent, max_runs), on_ready
+        self._supervisor, self._on_ready = RunSupervisor(agent, max_runs), on_ready
         config = uvicorn.Config(
-            make_app(self._runner, token, origins),
+            make_app(self._supervisor, token, origins),
             lifespan="off",
             ws="none",
             log_level="warning",
@@ -89,13 +89,13 @@ class Server(uvicorn.Server):
         _allow_many_files()
         # What is loaded by now stays for good, and the collector need not walk it again.
         gc.freeze()
-        self._runner.recover()
+        self._supervisor.recover()
         await super().startup(sockets)
         self._on_ready()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # First, since uvicorn waits for the streams, and they for their runs.
-        await self._runner.close()
+        await self._supervisor.close()
         await super().shutdown(sockets)
 
 

@@ -12,29 +12,32 @@ from ...agent.agent import Agent
 from ...agent.assembly import modelless_graph
 from ...agent.privacy import Privacy
 from ...agent.settings.load import load_settings
-from ...agent.tasks import Tasks
-from ...checkpoints.runs import Run, RunStore
+from ...agent.stored_thread import Caller
+from ...agent.threads.workspaces import folder_id
+from ...checkpoints.runs import RunRecord, RunStore
+from ...checkpoints.threads import Thread
 from ...common.errors import PawlError, StorageError, ThreadBusy
+from ..schemas import RunInput
 from ..serialize import error_json, place, values_of
 from .event_log import EventLog
-from .streamed_run import LAST_RUN, Order, ServedRun
+from .streamed_run import StreamedRun
 
-_FEEDS_KEPT = 64
+_LOGS_KEPT = 64
 _SECONDS_TO_STOP = 2
 
 
 @dataclass
 class ActiveRun:
-    run: Run
-    feed: EventLog
-    # Done when the order is stored, or with the reason why it was refused.
+    run: RunRecord
+    log: EventLog
+    # Done when the input is stored, or with the reason why it was refused.
     accepted: asyncio.Future[None] = field(default_factory=asyncio.Future)
     task: asyncio.Task[None] = field(init=False)
 
 
 class RunSupervisor:
     def __init__(self, agent: Agent, max_runs: int) -> None:
-        self.agent, self.threads, self.book = agent, agent.threads, RunStore(agent.home)
+        self.agent, self.threads, self.run_store = agent, agent.threads, RunStore(agent.home)
         self.graph = modelless_graph(agent.saver)
         # Also tells of a bad setting now, and not to the first client.
         self.privacy = Privacy.of(load_settings(agent.home, agent.workspace, agent.options))
@@ -45,50 +48,55 @@ class RunSupervisor:
         self._max_runs = max_runs
         # A task goes on under its own options. The server's can tighten them, but its --yes is for its own tasks.
         limits = {name: value for name, value in agent.options.items() if name in ("read_only", "pii")}
-        self._old_tasks = Tasks(agent.tasks.builder, agent.workspace, {k: v for k, v in limits.items() if v != "off"})
+        self._for_old_tasks = Caller(
+            agent.caller.builder, agent.workspace, {k: v for k, v in limits.items() if v != "off"}
+        )
 
-    async def start(self, run: Run, order: Order) -> ActiveRun:
-        """Return once the order is stored. Raise, with nothing changed, if it is refused."""
+    def create_thread(self, thread_id: str | None) -> Thread:
+        return self.threads.create(str(self.agent.workspace), None, thread_id, folder_id(self.agent.workspace))
+
+    async def start(self, run: RunRecord, given: RunInput) -> ActiveRun:
+        """Return once the input is stored. Raise, with nothing changed, if it is refused."""
         if run.thread_id in self.live:
             raise ThreadBusy(f"Thread {run.thread_id} has a live run. Wait for that run, or cancel it.")
         if len(self.live) >= self._max_runs:
             raise HTTPException(429, f"{self._max_runs} runs are live already (--max-runs).", {"Retry-After": "1"})
-        live = self._launch(run, order)
+        live = self._launch(run, given)
         await asyncio.shield(live.accepted)
         return live
 
     def recover(self) -> None:
         """Take up the runs that a stop or a kill cut short, unless someone has had their thread since."""
         threads = {thread.id: thread for thread in self.threads.recent()}
-        # Studio deletes threads without knowing of this book.
-        self.book.forget(*self.book.thread_ids() - threads.keys())
-        for run in self.book.runs(status="running"):
+        # Studio deletes threads without knowing of the run store.
+        self.run_store.forget(*self.run_store.thread_ids() - threads.keys())
+        for run in self.run_store.runs(status="running"):
             thread = threads[run.thread_id]
-            if thread.options.get(LAST_RUN) != run.run_id:
-                self.book.end(run, "interrupted")
+            if thread.options.get("served_run") != run.run_id:
+                self.run_store.end(run, "interrupted")
             elif thread.status in ("interrupted", "failed"):
                 self._launch(run, None).accepted.set_result(None)
             else:
-                self.book.end(run, "success")
+                self.run_store.end(run, "success")
 
-    def live_one(self, run: Run) -> ActiveRun | None:
+    def live_one(self, run: RunRecord) -> ActiveRun | None:
         live = self.live.get(run.thread_id)
         return live if live and live.run.run_id == run.run_id else None
 
     def cancel(self, live: ActiveRun) -> None:
         if live.run.status == "running":
             # On record first, so that no restart takes up what a person stopped.
-            self.book.end(live.run, "interrupted")
+            self.run_store.end(live.run, "interrupted")
             live.task.cancel()
 
-    async def feed_of(self, run: Run) -> EventLog:
+    async def log_of(self, run: RunRecord) -> EventLog:
         """The run's events; or, when they are gone, how it ended."""
-        if feed := live.feed if (live := self.live_one(run)) else self._ended.get(run.run_id):
-            return feed
-        feed = self._open_feed(run)
-        feed.publish("values", await self.values(run.thread_id))
-        _end_feed(feed, run)
-        return feed
+        if log := live.log if (live := self.live_one(run)) else self._ended.get(run.run_id):
+            return log
+        log = self._open_log(run)
+        log.publish("values", await self.values(run.thread_id))
+        _end_log(log, run)
+        return log
 
     async def values(self, thread_id: str) -> dict[str, Any]:
         state = await self.graph.aget_state(place(thread_id))
@@ -100,37 +108,37 @@ class RunSupervisor:
         if tasks := [live.task for live in self.live.values() if live.task.cancel()]:
             await asyncio.wait(tasks, timeout=_SECONDS_TO_STOP)
 
-    def _open_feed(self, run: Run) -> EventLog:
-        feed = EventLog(self.agent.home, run.modes)
-        feed.add("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": 1})
-        return feed
+    def _open_log(self, run: RunRecord) -> EventLog:
+        log = EventLog(self.agent.home, run.modes)
+        log.add("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": 1})
+        return log
 
-    def _launch(self, run: Run, order: Order) -> ActiveRun:
-        live = self.live[run.thread_id] = ActiveRun(run, self._open_feed(run))
-        live.task = asyncio.create_task(self._carry_out(live, order))
+    def _launch(self, run: RunRecord, given: RunInput) -> ActiveRun:
+        live = self.live[run.thread_id] = ActiveRun(run, self._open_log(run))
+        live.task = asyncio.create_task(self._carry_out(live, given))
         live.task.add_done_callback(lambda _: self._retire(live))
         return live
 
-    async def _carry_out(self, live: ActiveRun, order: Order) -> None:
+    async def _carry_out(self, live: ActiveRun, given: RunInput) -> None:
         def accept() -> None:
             if not live.accepted.done():
-                self.book.add(live.run)
+                self.run_store.add(live.run)
                 live.accepted.set_result(None)
 
-        tasks = self.agent.tasks if isinstance(order, list) else self._old_tasks
+        caller = self.agent.caller if isinstance(given, list) else self._for_old_tasks
         try:
-            result = await ServedRun(tasks, live.run, order, live.feed.publish, accept).carry_out()
+            result = await StreamedRun(caller, live.run, live.log.publish, accept).carry_out(given)
             if result.error and not live.accepted.done():
                 raise PawlError(result.error)
             accept()
-            self.book.end(live.run, "error" if result.error else "success", result.error)
+            self.run_store.end(live.run, "error" if result.error else "success", result.error)
         except Exception as error:
             if not live.accepted.done():
                 live.accepted.set_exception(error)
             # Busy means that this run is live in another server, which will record its end.
             elif not isinstance(error, ThreadBusy):
                 with suppress(StorageError):
-                    self.book.end(live.run, "error", str(error))
+                    self.run_store.end(live.run, "error", str(error))
         finally:
             # Not a turn later: a client answers a pause as soon as it sees it.
             self._retire(live)
@@ -142,17 +150,17 @@ class RunSupervisor:
         del self.live[live.run.thread_id]
         if not live.accepted.done():
             live.accepted.set_exception(HTTPException(503, "The server is stopping."))
-        _end_feed(live.feed, live.run)
+        _end_log(live.log, live.run)
         if live.run.status != "running":
-            self._ended[live.run.run_id] = live.feed
-        if len(self._ended) > _FEEDS_KEPT:
+            self._ended[live.run.run_id] = live.log
+        if len(self._ended) > _LOGS_KEPT:
             self._ended.popitem(last=False)
 
 
-def _end_feed(feed: EventLog, run: Run) -> None:
+def _end_log(log: EventLog, run: RunRecord) -> None:
     if run.error:
-        feed.add("error", error_json(run))
+        log.add("error", error_json(run))
     # Without an end, the official clients connect again, and so follow a run across a restart.
     if run.status != "running":
-        feed.add("end", {"status": run.status})
-    feed.close()
+        log.add("end", {"status": run.status})
+    log.close()

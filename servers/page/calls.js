@@ -84,8 +84,7 @@ export class Call {
   /** Takes the server's state of the call. `args` is there only if a person edited them. */
   update({ outcome, args, result, steps = [] }, seconds) {
     if (args) this.describe(args).#edited.hidden = false;
-    // The server lists a skipped step as pending until its plan ends.
-    if (outcome !== "pending" || this.status !== "skipped") this.setStatus(outcome, outcome === "unknown" ? undefined : seconds);
+    this.setStatus(outcome, outcome === "unknown" ? undefined : seconds);
     for (const step of steps) this.step(step.id, step.tool).update(step);
     if (!result || this.#output.textContent === result) return;
     this.#output.textContent = result;

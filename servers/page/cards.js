@@ -87,7 +87,7 @@ class Card {
     const details = preview
       ? [previewOf(this.#request), make("details.aside", make("summary", words.arguments), argumentList(args))]
       : [argumentList(args)];
-    return [make("p", revealed(translatedReason(reason))), ...details];
+    return [make("p", revealed(translatedReason(reason, this.#request))), ...details];
   }
 
   #show(form) {

@@ -79,26 +79,30 @@ const WORDS = {
   signIn: ["Continue", "进入"],
 };
 
-// The server explains a request in English. These are its usual reasons; any other is shown as it came.
-const REASONS = [
-  [/^It changes (.+)\.$/, "它会修改 $1。"],
-  [/^It runs a command\.$/, "它会运行一条命令。"],
-  [/^It runs outside the sandbox, with all your rights\.$/, "它会在沙箱之外运行，拥有你的全部权限。"],
-  [/^It is not marked read-only\.$/, "这个工具没有标记为只读。"],
-  [/^It is a tool of an MCP server\.$/, "这是 MCP 服务器提供的工具。"],
-  [/^The model composed this address itself\.$/, "这个地址是模型自己拼出来的。"],
-  [/^Your rule (.+) says to ask\.$/, "你的规则 $1 要求先询问。"],
-  [/^This call started before and left no result.*/, "这次调用之前启动过，但没有留下结果，无法确定是否已经生效。"],
-  [/^This call already ran.*/, "这次调用已经运行过。如果不再运行，就沿用之前的结果。"],
-];
+// Why a request waits, by its `cause`; `{}` stands for its `subject`. Any other is shown in the server's English.
+const REASONS = {
+  write: "它会修改 {}。",
+  command: "它会运行一条命令。",
+  unconfined: "它会在沙箱之外运行，拥有你的全部权限。",
+  "own tool": "这个工具没有标记为只读。",
+  "mcp tool": "这是 MCP 服务器提供的工具。",
+  "composed address": "这个地址是模型自己拼出来的。",
+  "private address": "这个地址位于本机或内网。",
+  "unclear host": "无法确定这个地址指向哪台主机。",
+  "unclear command": "无法用你的规则 {} 检查这条命令。",
+  "ask rule": "你的规则 {} 要求先询问。",
+  memory: "这个对话里有来自外部的文本，而记忆会比对话保留得更久。",
+  "off course": "这个对话里有来自网页或 MCP 服务器的文本，这次调用可能不是你要求的。",
+  "no result": "这次调用之前启动过，但没有留下结果，无法确定是否已经生效。",
+  "ran before": "这次调用已经运行过。如果不再运行，就沿用之前的结果。",
+};
 
 const isChinese = (localStorage.getItem("pawl.language") ?? navigator.language).startsWith("zh");
 export const language = isChinese ? "zh-CN" : "en";
 export const words = Object.fromEntries(Object.entries(WORDS).map(([key, both]) => [key, both[Number(isChinese)]]));
 
-export function translatedReason(reason) {
-  const known = isChinese && REASONS.find(([pattern]) => pattern.test(reason));
-  return known ? reason.replace(...known) : reason;
+export function translatedReason(reason, { cause, subject }) {
+  return isChinese && cause in REASONS ? REASONS[cause].replace("{}", () => subject) : reason;
 }
 
 export function duration(seconds) {

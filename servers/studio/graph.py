@@ -3,23 +3,19 @@
 import json
 import os
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from functools import cache
-from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.store.base import BaseStore
 
 from ...agent.agent import Agent
-from ...agent.builder import BuiltAgent
-from ...agent.threads.workspaces import located
+from ...agent.lifecycle import GraphInput, RunThread
+from ...agent.stored_thread import StoredThread
 from ...checkpoints.ledger import REAL_SAVER
-from ...checkpoints.locks import hold_thread
 from ...checkpoints.saver import SqliteCheckpointer
 from ...common.sync_async import ASYNC
-from ...nodes.state import as_messages
-from ...tracing.relay import Relay
-from ..hosted import HostedGraph, HostedRun, is_at_limit, masked
+from ..hosted import HostedGraph
 from .launch import OPTIONS_VARIABLE
 
 
@@ -38,52 +34,18 @@ async def checkpointer() -> AsyncIterator[SqliteCheckpointer]:
 
 @asynccontextmanager
 async def store() -> AsyncIterator[BaseStore]:
-    yield await ASYNC.offload(lambda: product().tasks.builder.store)
+    yield await ASYNC.offload(lambda: product().caller.builder.store)
 
 
 class _StudioGraph(HostedGraph):
-    @asynccontextmanager
-    async def open_run(self, input: Any, config: RunnableConfig, relay: Relay) -> AsyncIterator[HostedRun]:
+    async def translate(
+        self, input: GraphInput, config: RunnableConfig
+    ) -> tuple[RunThread, GraphInput, RunnableConfig]:
+        agent = await ASYNC.offload(product)
+        # A client must not set our own keys.
         where = {name: value for name, value in config.get("configurable", {}).items() if "__pawl_" not in name}
-        thread_id, held, saver = str(where["thread_id"]), ExitStack(), (await ASYNC.offload(product)).saver
-        try:
-            prepared, graph_input = await ASYNC.offload(_prepare, held, thread_id, input)
-            if input is None and self.checkpointer:
-                graph_input = await self.going_on({"configurable": where})
-            graph = prepared.graph.copy({"checkpointer": self.checkpointer})
-            held.callback(_note_limit, thread_id)
-            try:
-                with relay.recording(saver, thread_id, prepared):
-                    yield HostedRun(graph, graph_input, {**config, "configurable": {**where, REAL_SAVER: saver}})
-            except Exception:
-                held.callback(_note_failure, thread_id)
-                raise
-        finally:
-            await ASYNC.offload(held.close)
-
-
-def _prepare(held: ExitStack, thread_id: str, graph_input: Any) -> tuple[BuiltAgent, Any]:
-    tasks = product().tasks
-    held.enter_context(hold_thread(tasks.threads.database.place, thread_id))
-    thread = located(tasks.threads, tasks.threads.create(str(tasks.workspace), thread_id=thread_id), tasks.workspace)
-    is_new_task = isinstance(graph_input, dict)
-    prepared = tasks.prepare_new(thread) if is_new_task else tasks.take_up(thread)
-    graph_input = masked(graph_input, prepared.privacy)
-    if is_new_task:
-        tasks.begin(thread, prepared, " ".join(each.text for each in as_messages(graph_input.get("messages", []))))
-    return prepared, graph_input
-
-
-# The two endings that no checkpoint shows to the thread index.
-def _note_failure(thread_id: str) -> None:
-    if product().threads.get(thread_id).status == "interrupted":
-        product().threads.set_status(thread_id, "failed")
-
-
-def _note_limit(thread_id: str) -> None:
-    threads = product().threads
-    if threads.get(thread_id).status == "done" and is_at_limit(threads.messages(thread_id)):
-        threads.set_status(thread_id, "limit")
+        thread = StoredThread(agent.caller, str(where["thread_id"]))
+        return thread, input, {**config, "configurable": {**where, REAL_SAVER: agent.saver}}
 
 
 agent = _StudioGraph.make()

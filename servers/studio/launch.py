@@ -10,9 +10,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ... import ROOT
 from ...agent.settings.home import data_folder
 from ...agent.settings.load import load_settings, parse
+from ...common import ROOT
 from ...common.errors import UsageError
 
 STUDIO_ORIGIN = "https://smith.langchain.com"

@@ -10,9 +10,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ...agent.assembly import modelless_graph
 from ...checkpoints.threads import Thread
 from ...common.sync_async import ASYNC
+from ..serialize import api_status
 from .graph import product
 
-_STATUSES = {"waiting": "interrupted", "interrupted": "interrupted", "failed": "error"}
 # Older threads are listed without their messages, until they are opened.
 _LISTED_WHOLE = 50
 
@@ -79,6 +79,6 @@ def _summary(thread: Thread) -> dict[str, Any]:
         "created_at": created,
         "updated_at": updated,
         "state_updated_at": updated,
-        "status": _STATUSES.get(thread.status, "idle"),
+        "status": api_status(thread.status),
         "metadata": {"graph_id": "agent", "title": thread.title, "name": thread.name, "workspace": thread.workspace},
     }

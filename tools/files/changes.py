@@ -6,6 +6,7 @@ import stat
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from .contents import Content
 from .journal import Entry, Journal, Seen
 from .line_ends import describe_line_ends
 from .paths import explaining_errors, regular_file
-from .revisions import unified_diff
+from .revisions import MAX_PREVIEW_CHARS, unified_diff
 from .saving import changing_files, save
 from .text import encoding_note, named_encoding
 
@@ -48,10 +49,14 @@ class Change:
         return self.old is not None and self.old.data == self.new.data
 
     @property
-    def seal(self) -> str:
+    def fingerprint(self) -> str:
         return fingerprint(self.target, self.old and self.old.data)
 
     @property
+    def is_preview_cut(self) -> bool:
+        return len(self.preview) > MAX_PREVIEW_CHARS
+
+    @cached_property
     def preview(self) -> str:
         diff = unified_diff(self.old and self.old.text, self.new.text, str(self.target))
         if self.new.encoding.is_guess:
@@ -130,9 +135,11 @@ def make_change(target: Path, revision: Revision, database: Database) -> Change:
         change = plan_change(target, revision)
         if change.is_idle:
             return change
-        seal, is_edit, seen = change.seal, revision.is_edit, journal.seen(target)
+        current, is_edit, seen = change.fingerprint, revision.is_edit, journal.seen(target)
         # A whole write would wipe out its siblings' edits, so only an edit may build on them.
-        if call.seal not in ("", seal) and not (is_edit and call.seal in _seals_before_edits(seal, journal)):
+        if call.fingerprint not in ("", current) and not (
+            is_edit and call.fingerprint in _fingerprints_before_edits(current, journal)
+        ):
             raise NothingDone(f"{target} has changed since this call was approved. Read it again, then retry.")
         if not call.approved:
             _check_unreviewed(change, is_edit, seen)
@@ -140,11 +147,11 @@ def make_change(target: Path, revision: Revision, database: Database) -> Change:
             mode = change.old and stat.S_IMODE(target.stat().st_mode)
             folders = [*map(os.fsencode, takewhile(lambda folder: not folder.exists(), target.parents))]
             after = fingerprint(target, change.new.data)
-            entry = Entry(call.task, os.fsencode(target), seal, after, is_edit, mode, folders)
+            entry = Entry(call.task, os.fsencode(target), current, after, is_edit, mode, folders)
             with journal.recording(entry, change.old and change.old.data):
                 save(target, change.new.data, database)
         kept_unseen = change.old and change.old.text and (is_edit or change.old.text in change.new.text)
-        if not kept_unseen or (seen and seen.fingerprint == seal and seen.is_whole):
+        if not kept_unseen or (seen and seen.fingerprint == current and seen.is_whole):
             journal.mark_seen(target, after)
     return change
 
@@ -164,21 +171,21 @@ def _check_unreviewed(change: Change, is_edit: bool, seen: Seen | None) -> None:
 
 
 def _why_unknown(old_text: str, change: Change, seen: Seen | None) -> str:
-    if seen is None:
+    if seen is None or (seen.reply and seen.reply == current_call().reply and old_text not in change.new.text):
         return "exists, and you have not read it"
-    if seen.fingerprint != change.seal:
+    if seen.fingerprint != change.fingerprint:
         return "has changed since you last read or wrote it"
     # A plan passes a long file on whole, though the model is shown only its first page.
     return "" if seen.is_whole or old_text in change.new.text else "holds more than you have read"
 
 
-def _seals_before_edits(seal: str, journal: Journal) -> set[str]:
-    """Each earlier seal that led to `seal` through this thread's own edits and nothing else."""
-    seals = set()
+def _fingerprints_before_edits(current: str, journal: Journal) -> set[str]:
+    """Each earlier fingerprint that led to `current` through this thread's own edits and nothing else."""
+    earlier = set()
     for entry in reversed(journal.entries().values()):
-        if entry.is_edit and entry.after == seal:
-            seals.add(seal := entry.before)
-    return seals
+        if entry.is_edit and entry.after == current:
+            earlier.add(current := entry.before)
+    return earlier
 
 
 def _check_size(target: Path, size: int) -> None:

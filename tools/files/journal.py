@@ -10,11 +10,9 @@ from pathlib import Path
 import ormsgpack
 
 from ...checkpoints.database import Database
+from ...checkpoints.records import FILE_CHANGE, FILE_JOURNAL, FILE_ORIGINAL, FILE_SEEN
 
-# Each entry is `files/change/N`. The first of a task for a file also has `files/original/N`, its former content.
-_ALL, _CHANGE, _ORIGINAL = "files/", "files/change/", "files/original/"
-# For each file, what the model has seen of the version that it last read or wrote.
-_SEEN = "files/seen/"
+# Each change is an `Entry`. The first of a task to a file also has that file's original content, under the same number.
 END = 2**62
 _ONE = "SELECT value FROM ledger WHERE key = ? AND thread_id = ?"
 _UNDER = "key >= ?1 AND key < ?1 || '~' AND thread_id = ?2"
@@ -41,6 +39,8 @@ class Seen:
     fingerprint: str
     # Ranges of characters, in order and apart. The file's last page has no end: it is `END`.
     ranges: list[list[int]]
+    # The reply whose read completed them. Its other calls were written before the model saw the file.
+    reply: str = ""
 
     @property
     def is_whole(self) -> bool:
@@ -54,12 +54,14 @@ class Journal:
 
     def entries(self) -> dict[int, Entry]:
         """By number, oldest first."""
-        rows = self.database.rows(f"SELECT key, value FROM ledger WHERE {_UNDER} ORDER BY key", _CHANGE, self.thread_id)
+        rows = self.database.rows(
+            f"SELECT key, value FROM ledger WHERE {_UNDER} ORDER BY key", FILE_CHANGE, self.thread_id
+        )
         with self.database.decoding():
-            return {int(key.removeprefix(_CHANGE)): Entry(**ormsgpack.unpackb(value)) for key, value in rows}
+            return {int(key.removeprefix(FILE_CHANGE)): Entry(**ormsgpack.unpackb(value)) for key, value in rows}
 
     def original(self, number: int) -> bytes | None:
-        rows = self.database.rows(_ONE, _key(_ORIGINAL, number), self.thread_id)
+        rows = self.database.rows(_ONE, _key(FILE_ORIGINAL, number), self.thread_id)
         with self.database.decoding():
             return ormsgpack.unpackb(rows[0][0])
 
@@ -68,9 +70,9 @@ class Journal:
         """Store the entry, then let the block make the change. It is struck out if the system refuses that."""
         earlier = self.entries()
         number = max(earlier, default=0) + 1
-        records: dict[str, object] = {_key(_CHANGE, number): entry}
+        records: dict[str, object] = {_key(FILE_CHANGE, number): entry}
         if not any((each.task, each.path) == (entry.task, entry.path) for each in earlier.values()):
-            records[_key(_ORIGINAL, number)] = old_bytes
+            records[_key(FILE_ORIGINAL, number)] = old_bytes
         with self.database.transaction():
             for key, value in records.items():
                 self._put(key, value)
@@ -86,9 +88,11 @@ class Journal:
         with self.database.decoding():
             return Seen(**ormsgpack.unpackb(rows[0][0])) if rows else None
 
-    def mark_seen(self, path: Path, fingerprint: str, start: int = 0, end: int = END) -> None:
+    def mark_seen(self, path: Path, fingerprint: str, start: int = 0, end: int = END, reply: str = "") -> None:
         with self.database.transaction():
             seen = self.seen(path)
+            if seen and seen.fingerprint == fingerprint and seen.is_whole:
+                return
             ranges: list[list[int]] = []
             for first, last in sorted(
                 [[start, end], *(seen.ranges if seen and seen.fingerprint == fingerprint else ())]
@@ -97,7 +101,7 @@ class Journal:
                     ranges[-1][1] = max(ranges[-1][1], last)
                 else:
                     ranges.append([first, last])
-            self._put(_seen_key(path), Seen(fingerprint, ranges))
+            self._put(_seen_key(path), Seen(fingerprint, ranges, reply))
 
     def relocate(self, old: Path, new: Path) -> None:
         """The workspace has moved."""
@@ -109,10 +113,10 @@ class Journal:
         for number, entry in self.entries().items():
             folders = [*map(moved, entry.new_folders)]
             entry = replace(entry, moved_to=moved(entry.moved_to or entry.path), new_folders=folders)
-            self._put(_key(_CHANGE, number), entry)
+            self._put(_key(FILE_CHANGE, number), entry)
 
     def clear(self) -> None:
-        self._remove(_ALL)
+        self._remove(FILE_JOURNAL)
 
     def _put(self, key: str, value: object) -> None:
         query = "INSERT OR REPLACE INTO ledger (key, thread_id, type, value) VALUES (?, ?, 'msgpack', ?)"
@@ -123,7 +127,7 @@ class Journal:
 
 
 def _seen_key(path: Path) -> str:
-    return _SEEN + hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+    return FILE_SEEN + hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
 
 
 def _key(prefix: str, number: int) -> str:

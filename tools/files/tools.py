@@ -29,7 +29,7 @@ _MARGIN_CHARS = 8000
 _UNCHANGED = "{} already has that content."
 _MORE = "\n[More follows: call read_file with offset={}]"
 _INVALID = "\n[Bytes that are not valid in {} show as \ufffd.]"
-# The seal of a call that was shown as failing. It matches no file, so that call never makes a change nobody saw.
+# The fingerprint of a call that was shown as failing. It matches no file, so that call never makes a change nobody saw.
 _NEVER = "never"
 
 
@@ -61,7 +61,8 @@ def file_tools(
         if encoding and "\ufffd" in text and not _is_valid(target, used):
             text += _INVALID.format(used)
         elif version:
-            Journal(journal_place, current_call().thread_id).mark_seen(target, version, page.start, page.end)
+            call = current_call()
+            Journal(journal_place, call.thread_id).mark_seen(target, version, page.start, page.end, call.reply)
         return Output(text, partial(_whole_text, target, used), is_partial=(page.start, page.end) != (0, END))
 
     def list_files(path: str = ".", offset: int = 0) -> Output:
@@ -113,14 +114,14 @@ def file_tools(
     def cleared(path: str, *, writing: bool) -> Path:
         """Where the path leads now. A command may have changed a link since the call was let through unasked."""
         target, call = locate(workspace, path), running_call.get()
-        if call and not call.seal and (special := concerns(target, workspace, protected, writing=writing)):
+        if call and not call.fingerprint and (special := concerns(target, workspace, protected, writing=writing)):
             raise NothingDone(f"{path} now leads to a file that {special[0]}. Calling again will ask the user.")
         return target
 
     @contextmanager
     def reading(path: str) -> Iterator[Path]:
         target = cleared(path, writing=False)
-        if (call := running_call.get()) and call.seal and call.seal != fingerprint(target):
+        if (call := running_call.get()) and call.fingerprint and call.fingerprint != fingerprint(target):
             raise NothingDone(f"{path} leads to another file than the one that was approved. Ask for it again.")
         with explaining_errors(target):
             yield target
@@ -130,13 +131,16 @@ def file_tools(
         try:
             target = locate(workspace, path)
             if revision is None:
-                return Action(kind, str(target), seal=fingerprint(target))
+                return Action(kind, str(target), fingerprint=fingerprint(target))
             planned = plan_change(target, revision)
         except NothingDone as refusal:
             return Action(kind, str(target), f"This call will fail: {refusal}", _NEVER)
         overwrites = planned.old is not None and not planned.is_idle
         replaces = overwrites and not revision.is_edit
-        return Action(kind, str(target), planned.preview, planned.seal, overwrites=overwrites, replaces=replaces)
+        shown = {"is_diff": True, "in_preview": () if planned.is_preview_cut else ("content", "old", "new")}
+        return Action(
+            kind, str(target), planned.preview, planned.fingerprint, overwrites=overwrites, replaces=replaces, **shown
+        )
 
     def assess_write(path: str, content: str, append: bool = False, encoding: str = "", **_: object) -> Action:
         return assess(path, revision_of(path, content, append, encoding))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ...checkpoints.database import Database
 from ...common.errors import PawlError, StorageError, UsageError
-from ...common.events import report
+from ...common.events import notice
 from ...common.text import NotText, well_formed
 from ...models.embeddings import Embeddings
 from ...policy.redaction.secret_files import is_secret_file
@@ -163,10 +163,10 @@ class KnowledgeBase:
         try:
             scores, lacking = self._vectors.best(text, limit, also)
         except PawlError as error:
-            report("notice", text=f"{error} Searching by words alone.")
+            notice(f"{error} Searching by words alone.")
             return {}
         if lacking:
-            report("notice", text=f"Passages with no vector from this model: {lacking:,}. Run `pawl kb add`.")
+            notice(f"Passages with no vector from this model: {lacking:,}. Run `pawl kb add`.")
         return scores
 
     def _stamps(self) -> dict[Path, str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
-from ...common.events import report
+from ...common.events import notice
 from ...common.text import NotText, well_formed
 from ...policy.redaction.masking import masked, secrets_in
 from ..documents.read import DOCUMENT_MARKS
@@ -46,8 +46,8 @@ def read_passages(path: Path, secrets: Iterable[str] = ()) -> list[Passage]:
     if len(text) > MAX_FILE_CHARS:
         raise NotText(f"over the limit of {MAX_FILE_CHARS:,} characters. Split it.")
     if encoding.is_guess:
-        notice = f"{path} is not UTF-8. It was read as {encoding}: if that is wrong, save it as UTF-8 and add it again."
-        report("notice", text=well_formed(notice))
+        said = f"{path} is not UTF-8. It was read as {encoding}: if that is wrong, save it as UTF-8 and add it again."
+        notice(well_formed(said))
     with path.open("rb") as file:
         is_document = file.peek().startswith(DOCUMENT_MARKS)
     kind = path.suffix.lower()

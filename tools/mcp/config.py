@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...common.errors import UsageError
-from ...common.events import report
+from ...common.events import notice
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 _TRANSPORTS = {"stdio": "stdio", "sse": "sse", "http": "http", "streamablehttp": "http"}
@@ -44,7 +44,7 @@ def read_servers(text: str, source: Path) -> dict[str, ServerConfig]:
             if not entry.get("disabled") and entry.get("enabled", True):
                 servers[name] = _server(entry, source.parent)
         except ValueError as problem:
-            report("notice", text=f"Not using the MCP server {name!r} in {source}: {problem}.")
+            notice(f"Not using the MCP server {name!r} in {source}: {problem}.")
     return servers
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from langchain_core.tools import BaseTool
 from mcp.types import CallToolResult, Tool
 
-from ...common.events import report
+from ...common.events import notice
 from ..traits import NothingDone
 from .adapter import as_tool
 from .config import ServerConfig
@@ -58,7 +58,7 @@ class Server:
         return connection
 
     def _notice(self, text: str) -> None:
-        report("notice", text=f"The MCP server {self._name!r} {text}")
+        notice(f"The MCP server {self._name!r} {text}")
 
 
 server_for = cache(Server)

@@ -11,7 +11,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from ... import ROOT
+from ...common import ROOT
 from ...common.secret_names import may_be_secret
 from ...policy.redaction.secret_files import is_secret_file
 from ...policy.redaction.secret_values import may_hold_secret

@@ -34,7 +34,7 @@ _OWN_CODE_HINT = (
     "[Pawl is installed in this workspace, so a command that no person approved cannot change it, or add to the "
     "folders above it. Work in another subfolder, or ask the user with unconfined=true.]"
 )
-# The seal of a sandboxed command that a person approved, knowing that it could change Pawl.
+# The fingerprint of a sandboxed command that a person approved, knowing that it could change Pawl.
 _WHOLE_WORKSPACE = "whole workspace"
 _LEFTOVERS = "[Stopped {} process(es) that it left running. To keep one, use background=true.]"
 
@@ -105,23 +105,24 @@ class _Shell:
 
     def assess(self, command: str, background: bool = False, unconfined: bool = False, **_: object) -> Action:
         preview = f"$ {command}\nin {self.workspace}{', as a background job' if background else ''}"
+        action = partial(Action, in_preview=("command",))
         try:
             self._sandbox(unconfined)
         except NoSandbox as why:
             warning = f"It runs with all your rights, because {why}."
-            return Action("unconfined", command, f"{preview}\n{warning}", self._seal(command))
+            return action("unconfined", command, f"{preview}\n{warning}", self._fingerprint(command))
         if self.own_code:
             warning = "It is sandboxed, but can change Pawl, which is installed in this workspace."
-            return Action("command", command, f"{preview}\n{warning}", _WHOLE_WORKSPACE)
-        return Action("command", command, preview)
+            return action("command", command, f"{preview}\n{warning}", _WHOLE_WORKSPACE)
+        return action("command", command, preview)
 
     def _sandbox(self, unconfined: bool) -> dict[str, Any]:
         if unconfined:
             raise NoSandbox("the model asked to leave the sandbox")
-        read_only = () if current_call().seal == _WHOLE_WORKSPACE else self.own_code
+        read_only = () if current_call().fingerprint == _WHOLE_WORKSPACE else self.own_code
         return plan_sandbox(self.workspace, self.protected, self.writable, read_only)
 
-    def _seal(self, command: str) -> str:
+    def _fingerprint(self, command: str) -> str:
         return hashlib.sha256(ascii((str(self.workspace), command)).encode()).hexdigest()
 
     def _clearance(self, command: str, background: bool, unconfined: bool) -> dict[str, Any] | None:
@@ -131,7 +132,7 @@ class _Shell:
         try:
             return self._sandbox(unconfined)
         except NoSandbox as why:
-            if current_call().seal != self._seal(command):
+            if current_call().fingerprint != self._fingerprint(command):
                 raise NothingDone(f"Nothing ran. This command needs a person's approval, because {why}.") from None
             return None
 
@@ -154,7 +155,7 @@ async def _follow(mode: Mode, job: Job, seconds: float, *, live: bool = True) ->
         if live:
             text, shown = await mode.offload(job.output, shown, _LIVE_BYTES)
             if text:
-                report("tool_output", id=current_call().id, text=text)
+                report({"type": "tool_output", "id": current_call().id, "text": text})
     return job
 
 

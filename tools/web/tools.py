@@ -41,7 +41,7 @@ async def fetch_url(url: str) -> str:
     call = running_call.get()
     for hop in range(MAX_REDIRECTS + 1):
         # Another port is another service. A scheme's default port is None, so http may still move to https.
-        is_approved = bool(call and call.seal) and (target.host, target.port) == (own.host, own.port)
+        is_approved = bool(call and call.fingerprint) and (target.host, target.port) == (own.host, own.port)
         try:
             reply = await send(target, may_be_private=is_approved)
         except PrivateAddress:
@@ -60,7 +60,7 @@ async def fetch_url(url: str) -> str:
 
 def _assess_fetch(url: str) -> Action:
     parse(url)
-    return Action("fetch", target=url, seal="own host")
+    return Action("fetch", target=url, fingerprint="own host")
 
 
 def _result(reply: Reply, url: str) -> str:
