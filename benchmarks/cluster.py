@@ -14,7 +14,7 @@ import psutil
 import psycopg
 import redis
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from command import wait_until
 from workers import Cluster, User, task
 

@@ -9,7 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from faults_subjects import COMMAND, LIBRARY, SUBJECTS
 from faults_trial import FAULTS, PLACES, RACES, Trial
 

@@ -24,7 +24,7 @@ from typing import Any
 
 import psutil
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from command import PAWL, free_port, wait_until
 from scripted import Provider, call, say
 

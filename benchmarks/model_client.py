@@ -14,7 +14,7 @@ from langchain_openai import ChatOpenAI
 
 from pawl import ChatModel
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from provider_ways import tool_named
 from scripted import Provider, call, say
 

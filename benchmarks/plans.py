@@ -12,7 +12,7 @@ from langchain_openai import ChatOpenAI
 
 import pawl
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from scripted import Provider, call, calls, say
 
 MODEL_SECONDS = 0.5

@@ -21,7 +21,7 @@ COLOURS = {"red": "#f47067", "green": "#6bc46d", "brown": "#e3b341", "cyan": "#5
 
 def record() -> str:
     """All that Pawl writes to the terminal, in a new home folder, so that no path or setting of yours shows."""
-    sys.path.insert(0, str(DOCS.parent / "tests"))
+    sys.path.insert(0, str(DOCS.parent / "tests" / "support"))
     from terminal import Terminal
 
     cache = str(platformdirs.user_cache_path())

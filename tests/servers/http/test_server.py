@@ -13,6 +13,7 @@ import pytest
 from command import results_sent, wait_until
 from langgraph_sdk.errors import ConflictError, NotFoundError
 from node_packages import node_packages  # noqa: F401
+from paths import ROOT
 from scripted import Stream, call, calls, delta, error, say
 from served import decide, serve, stalling, texts, user  # noqa: F401
 
@@ -181,7 +182,7 @@ def test_an_answer_counts_once_and_only_for_its_own_pause(serve, provider):
 def test_the_example_in_the_docs(serve, provider, workspace, monkeypatch, capsys):
     monkeypatch.setenv("PAWL_TOKEN", "example-token")
     provider.add(call("write_file", path="a.txt", content="hi"), say("Written."))
-    example = (Path(__file__).parents[1] / "docs" / "server.md").read_text().split("```py\n")[1].partition("```")[0]
+    example = (ROOT / "docs" / "server.md").read_text().split("```py\n")[1].partition("```")[0]
     exec(example.replace("http://127.0.0.1:7295", serve().url), {})
     assert (capsys.readouterr().out, (workspace / "a.txt").read_text()) == ("Written.\n", "hi")
 

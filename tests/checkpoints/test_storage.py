@@ -22,6 +22,7 @@ from command import results_sent
 from langchain_core.language_models import FakeMessagesListChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from paths import ROOT
 from scripted import call, calls, say
 from warm import Process, command, pawl_json, start
 
@@ -31,7 +32,7 @@ from pawl.cli.main import pawl as entry
 
 pytestmark = pytest.mark.usefixtures("workspace")
 RUN = ("run", "pay", "-t", "t", "--tools", bank.__file__, "--yes")
-FIXTURES = sorted(Path(__file__).with_name("fixtures").glob("*.db"))
+FIXTURES = sorted((ROOT / "tests" / "fixtures").glob("*.db"))
 
 
 @pytest.fixture

@@ -7,12 +7,12 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import bank
 import pytest
 from bank import logged
 from command import results_sent, wait_until
+from paths import ROOT
 from scripted import Stream, call, delta, say
 from warm import Process, command, pawl_json, start
 
@@ -141,7 +141,7 @@ def test_sigterm_ends_a_chat_in_a_terminal(pawl, provider):
 
 
 def test_the_fault_benchmark_in_short():
-    script = Path(__file__).parents[1] / "benchmarks" / "faults.py"
+    script = ROOT / "benchmarks" / "faults.py"
     done = subprocess.run([sys.executable, script, "--kills", "30", "--races", "6"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     for row in ("| kills | 15 | 15 | 15 |", "| races | 3 | 3 | 3 |", "| repeated effects | 0 | 0 |", ": 0 errors"):

@@ -1,14 +1,13 @@
 import re
 import runpy
-from pathlib import Path
 
 import pytest
+from paths import ROOT
 from scripted import Provider, call, say
 
 import pawl
 from pawl.agent.settings.load import FIELDS
 
-ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 regenerated = runpy.run_path(str(ROOT / "docs" / "generate.py"))["regenerated"]
 

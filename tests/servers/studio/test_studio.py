@@ -3,12 +3,12 @@ import shutil
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import httpx
 import pytest
 from command import free_port, wait_until
 from langgraph_sdk import get_sync_client
+from paths import ROOT
 from scripted import call, say
 
 STUDIO = "https://smith.langchain.com"
@@ -141,7 +141,7 @@ def test_plain_langgraph_dev_shows_the_threads_that_were_there_before_it(serve, 
     thread = pawl.json("run", "earlier", code=3)["thread_id"]
     # A stand-in for the clone, since the server leaves files where it runs.
     (clone := workspace / "clone").mkdir()
-    shutil.copy(Path(__file__).parents[1] / "langgraph.json", clone)
+    shutil.copy(ROOT / "langgraph.json", clone)
     command = [sys.executable, "-m", "langgraph_cli", "dev", "--no-browser", "--no-reload", "--port"]
     client = get_sync_client(
         url=serve(lambda port, log: subprocess.Popen([*command, port], cwd=clone, stdout=log, stderr=log))

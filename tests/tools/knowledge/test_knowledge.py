@@ -10,8 +10,8 @@ from click.testing import CliRunner
 from command import results_sent
 from hypothesis import given
 from hypothesis import strategies as st
+from pdfs import pdf
 from scripted import call, say
-from test_documents import pdf
 
 from pawl import ChatModel, create_agent
 from pawl.cli.commands.kb import kb as command

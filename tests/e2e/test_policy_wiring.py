@@ -11,6 +11,7 @@ import pytest
 from command import results_sent
 from hostile import PUBLIC, SECRET, command, fetch, plan, read, write
 from node_packages import MCP_SERVERS, node_packages  # noqa: F401
+from paths import MCP_SERVER
 from scripted import calls, error, say
 
 import pawl
@@ -109,7 +110,7 @@ def test_a_real_mcp_server_asks_first_and_outlives_a_dead_one(scene, files_serve
 
 
 def test_a_dropped_mcp_call_is_uncertain_even_with_yes(scene):
-    serve(scene, odd=[sys.executable, Path(__file__).with_name("mcp_server.py"), 0])
+    serve(scene, odd=[sys.executable, MCP_SERVER, 0])
     [request] = scene.run(("odd__crash", {}), yes=True).pending
     assert request.kind == "uncertain"
     assert scene.agent().reject(request.id).status == "done"

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from command import wait_until
 from node_packages import MCP_SERVERS, node_packages  # noqa: F401
+from paths import MCP_SERVER
 from web_site import Site
 
 from pawl.common.errors import UsageError
@@ -30,7 +31,7 @@ net.Server.prototype.listen = function (port, ...rest) { return listen.call(this
 
 
 def scripted(*flags, extra=0):
-    return {"command": sys.executable, "args": [str(Path(__file__).with_name("mcp_server.py")), extra, *flags]}
+    return {"command": sys.executable, "args": [str(MCP_SERVER), extra, *flags]}
 
 
 def python(code, **entry):

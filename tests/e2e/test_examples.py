@@ -2,15 +2,15 @@ import asyncio
 import subprocess
 import sys
 from email import message_from_bytes
-from pathlib import Path
 
 import pytest
 from aiosmtpd.controller import Controller
 from command import free_port, results_sent, wait_until
+from paths import ROOT
 from scripted import call, say
 from warm import pawl_json, start
 
-SEND_EMAIL = Path(__file__).parents[1] / "examples" / "send_email.py"
+SEND_EMAIL = ROOT / "examples" / "send_email.py"
 LUNCH = call("send_email", to="ada@example.com", subject="Lunch", body="Friday?")
 
 
