@@ -20,13 +20,13 @@ from ..models.endpoint import Endpoint, without_secrets
 from ..nodes.spec import AgentSpec
 from ..tools.knowledge.base import KnowledgeBase
 from ..tools.mcp.tools import mcp_tools
-from .assembly import assemble, client_for, connect, own_tools
 from .knowledge import KNOWLEDGE_FILE, open_knowledge
 from .privacy import Privacy
 from .settings.endpoint import LOCAL, choose_endpoint
 from .settings.home import MEMORY_FILE
 from .settings.load import Settings, load_settings
 from .settings.trust import fingerprint
+from .spec import build_spec, client_for, connect, own_tools
 
 _GRAPHS_KEPT = 16
 
@@ -98,7 +98,7 @@ class AgentBuilder:
         tools = [*served, *own_tools(settings), *self._tools]
         model = connect(settings, endpoint) if endpoint else self._model
         assert model is not None
-        spec = assemble(settings, model, tools, self.saver.database, knowledge)
+        spec = build_spec(settings, model, tools, self.saver.database, knowledge)
         return spec, compile_graph(spec, checkpointer=self.saver, store=self.store)
 
     def _say_once(self, text: str) -> None:

@@ -28,7 +28,7 @@ def examine(settings: Settings) -> dict[str, Any]:
         endpoint = choose_endpoint(settings) or Endpoint(LOCAL)
         key = endpoint.key and endpoint.key.origin
         found["endpoint"] = {"model": endpoint.model, "base_url": endpoint.base_url or None, "key": key}
-        from .assembly import client_for
+        from .spec import client_for
 
         # Without the fallback, which would hide the fault.
         model = client_for(endpoint, context_tokens=settings.context_tokens)
@@ -41,13 +41,13 @@ def examine(settings: Settings) -> dict[str, Any]:
 
 def _tools(settings: Settings, model: Any) -> list[str]:
     from ..tools.mcp.tools import mcp_tools
-    from .assembly import assemble, own_tools
+    from .spec import build_spec, own_tools
 
     served = {name: mcp_tools({name: server}, settings.workspace) for name, server in settings.mcp_servers}
     if silent := [name for name, tools in served.items() if not tools]:
         raise PawlError(f"The MCP server {silent[0]!r} gives no tools. Fix or remove its entry in .mcp.json.")
     own = [*(tool for tools in served.values() for tool in tools), *own_tools(settings)]
-    return list(assemble(settings, model, own, Database(MEMORY), None).toolbox.by_name)
+    return list(build_spec(settings, model, own, Database(MEMORY), None).toolbox.by_name)
 
 
 def _sandbox(settings: Settings) -> str:

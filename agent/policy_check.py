@@ -21,7 +21,7 @@ from ..nodes.spec import Allow, Forbid, NodeContext, Verdict
 from ..nodes.state import State, history_stats, is_from_user
 from ..policy.action import Action
 from ..policy.decide import Facts, Policy, Ruling, decide, suggest_rule
-from ..policy.injection import Source, intent_holds, intent_prompt, is_quoted
+from ..policy.injection import Author, intent_holds, intent_prompt, is_quoted
 from ..policy.redaction.masking import holds_mask, masked, secrets_in
 from ..policy.redaction.secret_values import known_secret
 from ..tools.traits import Builtin, NothingDone, trait
@@ -162,7 +162,7 @@ def _as_text(arguments: Any) -> str:
     return json.dumps(arguments, ensure_ascii=False, default=str)
 
 
-def _by_author(messages: list[AnyMessage]) -> Iterator[tuple[Source, str]]:
+def _by_author(messages: list[AnyMessage]) -> Iterator[tuple[Author, str]]:
     # For a result's id, or the id of its whole text: the tool whose words those are.
     origins: dict[Any, str | None] = {}
     for message in messages:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from pawl.agent.assembly import modelless_graph
+from pawl.agent.spec import modelless_graph
 from pawl.cli.main import pawl
 
 DOCS = Path(__file__).parent

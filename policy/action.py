@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Kind = Literal["harmless", "question", "read", "write", "command", "unconfined", "fetch", "remember", "own", "mcp"]
+ActionKind = Literal[
+    "harmless", "question", "read", "write", "command", "unconfined", "fetch", "remember", "own", "mcp"
+]
 
 
 @dataclass(frozen=True)
 class Action:
-    kind: Kind
+    kind: ActionKind
     # A file's absolute path with links resolved, a command line, or a web address.
     target: str = ""
     # Exactly what will happen, for the person: a unified diff, say.

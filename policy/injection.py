@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 from urllib.parse import unquote
 
-Source = Literal["user", "model", "result"]
+Author = Literal["user", "model", "result"]
 
 MAX_CALL_CHARS = 16_000
 MAX_REQUEST_CHARS = 6_000
@@ -35,7 +35,7 @@ class TooLargeToCheck(ValueError):
     """The call cannot be shown whole, and the harm might lie in the part left out. Ask a person."""
 
 
-def is_quoted(url: str, history: Iterable[tuple[Source, str]]) -> bool:
+def is_quoted(url: str, history: Iterable[tuple[Author, str]]) -> bool:
     """Whether someone other than the model gave this very address. `history` is oldest first."""
     # Longer addresses count too: following a given link to /docs/page is not composing /docs.
     given: set[str] = set()

@@ -10,9 +10,9 @@ from typing import Any, Self, cast
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_stream_writer
 
-from ..agent.assembly import modelless_graph
 from ..agent.lifecycle import GraphInput, RunThread, open_run
 from ..agent.result import Result
+from ..agent.spec import modelless_graph
 from ..common.events import Event
 from ..graph.guarded import GuardedGraph
 

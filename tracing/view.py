@@ -9,10 +9,10 @@ from ..checkpoints.spans import Span
 from ..checkpoints.transcript import text_of
 from ..models.prices import cost
 
-Entry = dict[str, Any]
+TraceEntry = dict[str, Any]
 
 _NO_TOKENS = {"input": 0, "output": 0, "cached": 0}
-_DEFAULTS: dict[str, Entry] = {
+_DEFAULTS: dict[str, TraceEntry] = {
     "model": {"purpose": None, "server": None, "first_token_seconds": None, "retries": (), "error": None},
     "tool": {"result": None},
     "decision": {"request": None, "reason": None, "waited_seconds": None},
@@ -55,7 +55,7 @@ def trace_of(
     return {"thread_id": thread_id, "entries": entries, "totals": totals_of(entries)}
 
 
-def totals_of(entries: list[Entry]) -> dict[str, Any]:
+def totals_of(entries: list[TraceEntry]) -> dict[str, Any]:
     models, tools, decisions = ([each for each in entries if each["kind"] == kind] for kind in _DEFAULTS)
     costs = [each["cost"] for each in models if each["cost"] is not None]
     waits = [(each["start"] - wait, wait) for each in decisions if (wait := each["waited_seconds"])]
@@ -74,8 +74,13 @@ def totals_of(entries: list[Entry]) -> dict[str, Any]:
     }
 
 
-def _entry(span: Span, history: _History) -> Entry:
-    entry: Entry = {"kind": span.kind, "name": span.name, "start": float(span.start), "seconds": span.seconds or 0.0}
+def _entry(span: Span, history: _History) -> TraceEntry:
+    entry: TraceEntry = {
+        "kind": span.kind,
+        "name": span.name,
+        "start": float(span.start),
+        "seconds": span.seconds or 0.0,
+    }
     entry |= {"tokens": dict(_NO_TOKENS), **_DEFAULTS[span.kind], **span.details}
     if span.seconds is None:
         entry["status"] = "unfinished"
@@ -104,7 +109,7 @@ def _parsed(text: str) -> Any:
         return text
 
 
-def _interval(entry: Entry) -> tuple[float, float]:
+def _interval(entry: TraceEntry) -> tuple[float, float]:
     return entry["start"], entry["seconds"]
 
 

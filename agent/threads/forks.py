@@ -7,7 +7,7 @@ from ...checkpoints.saver import SqliteCheckpointer
 from ...checkpoints.threads import Thread
 from ...common.errors import UsageError
 from ...nodes.state import last_turn
-from ..assembly import modelless_graph
+from ..spec import modelless_graph
 
 # A fork does not inherit standing approvals, or the model could redo an effect in it unasked.
 _APPROVALS = ("yes", "allow")

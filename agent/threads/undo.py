@@ -17,7 +17,7 @@ from ...common.errors import PawlError, UsageError
 from ...common.text import well_formed
 from ...nodes.state import note
 from ...tools.files.changes import current_fingerprint
-from ...tools.files.journal import Entry, Journal
+from ...tools.files.journal import Journal, JournalEntry
 from ...tools.files.saving import changing_files, save
 from .side_effects import UNDO_NOTE, SideEffect, latest_side_effects
 from .workspaces import located
@@ -41,7 +41,7 @@ class _File:
     path: Path
     # The journal's number for the first of `changes`.
     number: int
-    changes: list[Entry]
+    changes: list[JournalEntry]
 
     def fingerprint(self) -> str | None:
         return current_fingerprint(self.path, Path(os.fsdecode(self.changes[0].path)))
@@ -75,7 +75,7 @@ def undo_last_task(saver: SqliteCheckpointer, thread: Thread, current: Path | No
         return undone
 
 
-def _last_changed(entries: dict[int, Entry]) -> list[_File]:
+def _last_changed(entries: dict[int, JournalEntry]) -> list[_File]:
     files: dict[bytes, _File] = {}
     last = max(entries, default=0)
     for number, entry in entries.items():
@@ -149,7 +149,7 @@ def _append(saver: SqliteCheckpointer, thread_id: str, message: HumanMessage) ->
         # History is the replay of each earlier step's writes. This path sorts behind those of any node.
         saver.put_writes(latest.parent_config, [("messages", [message])], str(message.id), "~~undo")
         return
-    from ..assembly import modelless_graph
+    from ..spec import modelless_graph
 
     # This checkpoint holds the whole history, so nothing is replayed. `resume` asks any pending request again.
     status = saver.threads.get(thread_id).status

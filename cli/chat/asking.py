@@ -18,12 +18,12 @@ if TYPE_CHECKING:
     from ...agent.agent import Agent
     from ...common.events import Listener
 
-Action = Callable[["Agent", "Listener"], Result]
+AgentCall = Callable[["Agent", "Listener"], Result]
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
 
 
-def ask(request: Request) -> Action | None:
+def ask(request: Request) -> AgentCall | None:
     """The decision, ready to be carried out; or None for later."""
     try:
         _show(request)
@@ -32,13 +32,13 @@ def ask(request: Request) -> Action | None:
         return None
 
 
-def _answer(request: Request) -> Action | None:
+def _answer(request: Request) -> AgentCall | None:
     say("Enter alone leaves it for later.", "dim")
     text = read("Answer: ").strip()
     return (lambda agent, listener: agent.answer(request.id, text, on_event=listener)) if text else None
 
 
-def _decide(request: Request) -> Action | None:
+def _decide(request: Request) -> AgentCall | None:
     edit: dict[str, Any] = {}
     while True:
         # The rule was made for the call as the model wrote it.

@@ -6,7 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ..terminal.progress import has_screen, has_terminal
-from .typing_ahead import discard_keys
+from ..terminal.typing_ahead import discard_keys
 
 if TYPE_CHECKING:
     from prompt_toolkit import PromptSession

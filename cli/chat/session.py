@@ -16,7 +16,7 @@ from ..terminal import requests
 from ..terminal.display import Format, choose_view, drawing
 from ..terminal.progress import has_terminal, print_result, remark, say
 from ..terminal.text import visible
-from .asking import Action, ask
+from .asking import AgentCall, ask
 
 if TYPE_CHECKING:
     from ...agent.agent import Agent
@@ -50,7 +50,7 @@ class Session:
         with drawing(choose_view("json")):
             return self._load().result()
 
-    def carry(self, action: Action) -> Result:
+    def carry(self, action: AgentCall) -> Result:
         usage, put_off = Usage(), set()
         result, streamed = self._step(action, usage)
         while has_terminal() and (request := next((each for each in result.pending if each.id not in put_off), None)):
@@ -79,7 +79,7 @@ class Session:
         elif text := remark(event):
             say(text, "dim")
 
-    def _step(self, action: Action, usage: Usage) -> tuple[Result, str]:
+    def _step(self, action: AgentCall, usage: Usage) -> tuple[Result, str]:
         view = choose_view(self.form)
         with drawing(view) as self._listener:
             try:
@@ -100,7 +100,7 @@ class Session:
             print(visible(result.answer) if sys.stdout.isatty() else result.answer, flush=True)
 
 
-def resuming(thread: str) -> Action:
+def resuming(thread: str) -> AgentCall:
     return lambda agent, listener: agent.resume(thread, on_event=listener)
 
 

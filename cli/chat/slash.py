@@ -23,7 +23,7 @@ from ..commands.undo import describe_undone
 from ..options import given
 from ..terminal.progress import has_terminal, say
 from ..terminal.text import counted, one_line
-from .asking import Action
+from .asking import AgentCall
 from .session import Session, resuming, say_what_next
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Chat:
         endpoint = choose_endpoint(settings, thread and thread.options.get("last_used"))
         return "the embedded model" if not endpoint or endpoint.model == LOCAL else endpoint.model
 
-    def carry(self, action: Action) -> None:
+    def carry(self, action: AgentCall) -> None:
         result = self.session.carry(action)
         self.thread, self.status = result.thread_id or self.thread, result.status
         say_what_next(result, in_chat=has_terminal())

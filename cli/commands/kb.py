@@ -14,7 +14,7 @@ from ...agent.settings.load import load_settings
 from ...common.errors import UsageError
 from ...common.events import listening
 from ..options import json_option
-from ..terminal.progress import Progress, say
+from ..terminal.progress import PlainView, say
 from ..terminal.text import as_json, visible
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def remove(paths: tuple[str, ...], json: bool) -> None:
 def _opened() -> Iterator["KnowledgeBase"]:
     from ...agent.knowledge import open_knowledge
 
-    with listening(Progress(None)), closing(open_knowledge(load_settings(data_folder(), Path.cwd(), {}))) as base:
+    with listening(PlainView(None)), closing(open_knowledge(load_settings(data_folder(), Path.cwd(), {}))) as base:
         yield base
 
 

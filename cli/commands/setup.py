@@ -10,7 +10,7 @@ from ...agent.settings import trust as trusting
 from ...agent.settings.home import data_folder, stored_threads
 from ...common.events import listening
 from ..options import given, json_option, task_options
-from ..terminal.progress import Progress, has_terminal, say
+from ..terminal.progress import PlainView, has_terminal, say
 from ..terminal.text import as_json, visible
 
 
@@ -46,7 +46,7 @@ def doctor(json: bool, **options: Any) -> int:
     from ...agent.doctor import examine, settings_in_force
     from ...agent.settings.load import load_settings
 
-    progress = Progress(None)
+    progress = PlainView(None)
     with listening(lambda event: progress(event) if event["type"] in ("notice", "retry") else None):
         settings = load_settings(data_folder(), Path.cwd().resolve(), given(options))
         found = {"home": settings.home, "workspace": settings.workspace, "untrusted": settings.untrusted}

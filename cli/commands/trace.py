@@ -9,7 +9,7 @@ import click
 
 from ...agent.settings.home import data_folder, stored_threads
 from ...agent.threads import views
-from ...tracing.view import Entry
+from ...tracing.view import TraceEntry
 from ..options import json_option
 from ..terminal.progress import say
 from ..terminal.rows import cells, duration, fitted, print_row, width
@@ -55,7 +55,7 @@ def trace(thread: str, json: bool) -> None:
             _print_totals(traced["totals"])
 
 
-def _print_waterfall(entries: list[Entry]) -> None:
+def _print_waterfall(entries: list[TraceEntry]) -> None:
     columns = width()
     bar_cells = columns * 3 // 10 if columns >= _FEWEST_CELLS_FOR_BARS else 0
     label_cells = columns - bar_cells - _TIME_CELLS - 3
@@ -85,7 +85,7 @@ def _print_waterfall(entries: list[Entry]) -> None:
             print_row(("    ", ""), (fitted(note, columns - 4), "dim"))
 
 
-def _on_axis(entries: list[Entry]) -> Iterator[tuple[Entry, float, float]]:
+def _on_axis(entries: list[TraceEntry]) -> Iterator[tuple[TraceEntry, float, float]]:
     """Each entry with its place on an axis that skips long gaps, and the gap skipped just before it."""
     origin = reached = entries[0]["start"]
     for entry in entries:
@@ -95,7 +95,7 @@ def _on_axis(entries: list[Entry]) -> Iterator[tuple[Entry, float, float]]:
         yield entry, max(entry["start"] - origin, 0.0), gap
 
 
-def _bar(entry: Entry, at: float, scale: float, room: int) -> str:
+def _bar(entry: TraceEntry, at: float, scale: float, room: int) -> str:
     """A model call is pale until its first token."""
     first = min(int(at * scale), room - 1)
     length = max(math.ceil((at + entry["seconds"]) * scale) - first, 1)
@@ -106,13 +106,13 @@ def _bar(entry: Entry, at: float, scale: float, room: int) -> str:
     return (" " * first + bar).ljust(room)[:room]
 
 
-def _label(entry: Entry) -> str:
+def _label(entry: TraceEntry) -> str:
     if entry["kind"] == "model":
         return f"{entry['purpose']}: {entry['name']}" if entry["purpose"] else entry["name"]
     return call_line(entry["name"], entry.get("args", {}), 200)
 
 
-def _notes(entry: Entry, allowed: Entry | None) -> list[str]:
+def _notes(entry: TraceEntry, allowed: TraceEntry | None) -> list[str]:
     if entry["kind"] == "decision":
         return [_decision(entry)]
     outcome = entry.get("error") if entry["status"] == "error" else _OUTCOMES.get(entry["status"])
@@ -127,7 +127,7 @@ def _notes(entry: Entry, allowed: Entry | None) -> list[str]:
     return [*(f"retry: {retry['reason']}" for retry in entry["retries"]), outcome or " · ".join(facts)]
 
 
-def _decision(entry: Entry) -> str:
+def _decision(entry: TraceEntry) -> str:
     by = "a person" if entry["by"] == "person" else entry["by"]
     told = f"{_DECIDED.get(entry['decision'], entry['decision'])} by {by}"
     return f"{told}: {entry['reason']}" if entry["reason"] else told
@@ -166,5 +166,5 @@ def _dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 1 else f"${amount:.4f}" if amount >= 0.001 else f"${amount:.6f}"
 
 
-def _clock(entry: Entry) -> str:
+def _clock(entry: TraceEntry) -> str:
     return datetime.fromtimestamp(entry["start"]).strftime("%Y-%m-%d %H:%M:%S")

@@ -11,9 +11,9 @@ from typing import Literal, Protocol, TextIO
 
 from ...common.events import Event, Listener
 from ...common.sync_async import in_thread
-from ..chat.typing_ahead import muted_keyboard
-from .progress import Progress, has_screen
+from .progress import PlainView, has_screen
 from .text import as_json
+from .typing_ahead import muted_keyboard
 
 Format = Literal["text", "json", "json-lines"]
 _FRAME_SECONDS = 0.08
@@ -28,7 +28,7 @@ class View(Protocol):
     def close(self) -> None: ...
 
 
-class JsonLines(Progress):
+class JsonLines(PlainView):
     def __init__(self, out: TextIO) -> None:
         super().__init__(None)
         self._out = out
@@ -42,7 +42,7 @@ def choose_view(form: Format) -> View:
         return JsonLines(sys.stdout)
     streams = form == "text" and sys.stdout.isatty()
     if not has_screen() or (streams and not os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())):
-        return Progress(sys.stdout if streams else None)
+        return PlainView(sys.stdout if streams else None)
     from .screen import Screen
 
     return Screen(sys.stderr, shows_answer=streams)
@@ -66,7 +66,7 @@ def drawing(view: View) -> Iterator[Listener]:
             view.close()
 
     with ExitStack() as stack:
-        if not isinstance(view, Progress):
+        if not isinstance(view, PlainView):
             # A pager that reads stdout has the keyboard to itself.
             stack.enter_context(muted_keyboard(sys.stdout))
             stack.enter_context(redirect_stderr(_Printed(events.put)))  # pyright: ignore[reportArgumentType]

@@ -66,7 +66,7 @@ def remark(event: Event) -> str | None:
     return None
 
 
-class Progress:
+class PlainView:
     """With a `screen`, text streams to it. Without, text is held back until it is known not to be the answer."""
 
     def __init__(self, screen: TextIO | None) -> None:

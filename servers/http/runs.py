@@ -15,7 +15,7 @@ from ..schemas import Limit, NewRun, Offset, RunInput, read
 from ..serialize import Json, encode, error_json, place, run_json
 from .assistants import check_assistant
 from .event_log import HEARTBEAT_SECONDS
-from .supervisor import ActiveRun, RunSupervisor
+from .supervisor import ActiveRun, Supervisor
 from .threads import addressed, find_thread, supervisor_of
 
 router = APIRouter(prefix="/threads/{thread_id}/runs")
@@ -82,7 +82,7 @@ async def cancel(request: Request, wait: bool = False, action: Literal["interrup
     return Json({}, 200 if wait else 202)
 
 
-async def _start(request: Request) -> tuple[RunSupervisor, ActiveRun, BackgroundTask | None]:
+async def _start(request: Request) -> tuple[Supervisor, ActiveRun, BackgroundTask | None]:
     supervisor, body, thread_id = supervisor_of(request), await read(request, NewRun), request.path_params["thread_id"]
     check_assistant(body.assistant_id)
     if body.if_not_exists == "create" and not find_thread(supervisor, thread_id) and _is_uuid(thread_id):
@@ -101,7 +101,7 @@ def _is_uuid(text: str) -> bool:
         return False
 
 
-def _check_is_current(supervisor: RunSupervisor, thread_id: str, given: RunInput, checkpoint_id: str | None) -> None:
+def _check_is_current(supervisor: Supervisor, thread_id: str, given: RunInput, checkpoint_id: str | None) -> None:
     """History only grows: a message with a known id would replace the old one, and an old checkpoint would branch."""
     if ids := [message.id for message in given if message.id] if isinstance(given, list) else []:
         known = {message.id for message in supervisor.threads.messages(thread_id)}
@@ -113,7 +113,7 @@ def _check_is_current(supervisor: RunSupervisor, thread_id: str, given: RunInput
             raise HTTPException(409, "That is not the thread's latest checkpoint. To branch, use `pawl fork`.")
 
 
-def _addressed_run(request: Request) -> tuple[RunSupervisor, RunRecord]:
+def _addressed_run(request: Request) -> tuple[Supervisor, RunRecord]:
     (supervisor, thread), run_id = addressed(request), request.path_params["run_id"]
     if not (found := supervisor.run_store.runs(thread_id=thread.id, run_id=run_id)):
         raise HTTPException(404, f"This thread has no run {run_id!r}.")
@@ -121,7 +121,7 @@ def _addressed_run(request: Request) -> tuple[RunSupervisor, RunRecord]:
     return supervisor, live.run if live else found[0]
 
 
-def _cancelling(supervisor: RunSupervisor, run: RunRecord) -> BackgroundTask:
+def _cancelling(supervisor: Supervisor, run: RunRecord) -> BackgroundTask:
     async def cancel_if_live() -> None:
         if live := supervisor.live_one(run):
             supervisor.cancel(live)
@@ -139,7 +139,7 @@ def _events(run: RunRecord, events: AsyncIterator[bytes], on_leaving: Background
     return StreamingResponse(events, 200, _locations(run, "stream"), "text/event-stream", on_leaving)
 
 
-def _outcome(supervisor: RunSupervisor, run: RunRecord, on_leaving: BackgroundTask | None) -> Response:
+def _outcome(supervisor: Supervisor, run: RunRecord, on_leaving: BackgroundTask | None) -> Response:
     async def body() -> AsyncIterator[bytes]:
         while (live := supervisor.live_one(run)) and not (await asyncio.wait([live.task], timeout=HEARTBEAT_SECONDS))[
             0

@@ -22,14 +22,14 @@ from ..auth import AuthMiddleware, is_loopback
 from ..schemas import explain
 from ..serialize import Json
 from . import assistants, runs, threads
-from .supervisor import RunSupervisor
+from .supervisor import Supervisor
 
 MAX_BODY_BYTES = 4 * 1024 * 1024
 _STATUS_OF = {ThreadBusy: 409, RefusedAnswer: 422, UsageError: 422, RequestValidationError: 422, ClientDisconnect: 400}
 _OPEN_FILES = 8192
 
 
-def make_app(supervisor: RunSupervisor, token: str, origins: Sequence[str] = ()) -> ASGIApp:
+def make_app(supervisor: Supervisor, token: str, origins: Sequence[str] = ()) -> ASGIApp:
     api = FastAPI(
         openapi_url=None, redirect_slashes=False, telemetry={"tracing": False, "metrics": False, "logs": False}
     )
@@ -70,7 +70,7 @@ class HttpServer(uvicorn.Server):
     def __init__(
         self, agent: Agent, token: str, origins: Sequence[str], max_runs: int, on_ready: Callable[[], None]
     ) -> None:
-        self._supervisor, self._on_ready = RunSupervisor(agent, max_runs), on_ready
+        self._supervisor, self._on_ready = Supervisor(agent, max_runs), on_ready
         config = uvicorn.Config(
             make_app(self._supervisor, token, origins),
             lifespan="off",

@@ -9,9 +9,9 @@ from typing import Any
 from fastapi import HTTPException
 
 from ...agent.agent import Agent
-from ...agent.assembly import modelless_graph
 from ...agent.privacy import Privacy
 from ...agent.settings.load import load_settings
+from ...agent.spec import modelless_graph
 from ...agent.stored_thread import Caller
 from ...agent.threads.workspaces import folder_id
 from ...checkpoints.runs import RunRecord, RunStore
@@ -35,7 +35,7 @@ class ActiveRun:
     task: asyncio.Task[None] = field(init=False)
 
 
-class RunSupervisor:
+class Supervisor:
     def __init__(self, agent: Agent, max_runs: int) -> None:
         self.agent, self.threads, self.run_store = agent, agent.threads, RunStore(agent.home)
         self.graph = modelless_graph(agent.saver)

@@ -12,7 +12,7 @@ from ...common.errors import UsageError
 from ...common.sync_async import ASYNC
 from ..schemas import History, Labels, NewThread, StateAt, ThreadSearch, read, small
 from ..serialize import ASSISTANT_ID, GRAPH_ID, Json, api_status, place, selected, state_json, values_of
-from .supervisor import RunSupervisor
+from .supervisor import Supervisor
 
 router = APIRouter()
 Labelled = TypeVar("Labelled", bound=Labels)
@@ -21,16 +21,16 @@ _SORT_KEYS = {"thread_id": "id", "status": "status", "created_at": "created"}
 _TITLE_CHARS = 200
 
 
-def supervisor_of(request: Request) -> RunSupervisor:
+def supervisor_of(request: Request) -> Supervisor:
     return request.app.state.supervisor
 
 
-def find_thread(supervisor: RunSupervisor, thread_id: str) -> Thread | None:
+def find_thread(supervisor: Supervisor, thread_id: str) -> Thread | None:
     """By its whole id only: a prefix or a name could mean another thread tomorrow."""
     return supervisor.threads.by_id(thread_id)
 
 
-def addressed(request: Request) -> tuple[RunSupervisor, Thread]:
+def addressed(request: Request) -> tuple[Supervisor, Thread]:
     supervisor, thread_id = supervisor_of(request), request.path_params["thread_id"]
     if not (thread := find_thread(supervisor, thread_id)):
         raise HTTPException(404, f"There is no thread {thread_id!r}.")
@@ -147,7 +147,7 @@ async def _labelled(request: Request, shape: type[Labelled]) -> Labelled:
     return body
 
 
-def _label(supervisor: RunSupervisor, thread: Thread, metadata: dict[str, Any]) -> Thread:
+def _label(supervisor: Supervisor, thread: Thread, metadata: dict[str, Any]) -> Thread:
     """Labels are for clients, and never reach the agent. The title is the one that the terminal shows."""
     if others := {name: value for name, value in metadata.items() if name != "title"}:
         supervisor.run_store.label(thread.id, small(supervisor.run_store.labels(thread.id) | others))
@@ -156,7 +156,7 @@ def _label(supervisor: RunSupervisor, thread: Thread, metadata: dict[str, Any]) 
     return supervisor.threads.get(thread.id)
 
 
-def _matching(supervisor: RunSupervisor, wanted: ThreadSearch) -> Iterator[dict[str, Any]]:
+def _matching(supervisor: Supervisor, wanted: ThreadSearch) -> Iterator[dict[str, Any]]:
     key = _SORT_KEYS.get(wanted.sort_by or "", "updated")
     threads = supervisor.threads.in_order(key, descending=wanted.sort_order != "asc")
     for row in (_row(supervisor, thread) for thread in threads if not wanted.ids or thread.id in wanted.ids):
@@ -164,7 +164,7 @@ def _matching(supervisor: RunSupervisor, wanted: ThreadSearch) -> Iterator[dict[
             yield row
 
 
-def _row(supervisor: RunSupervisor, thread: Thread) -> dict[str, Any]:
+def _row(supervisor: Supervisor, thread: Thread) -> dict[str, Any]:
     summary = views.summary(supervisor.threads, thread)
     own = {"graph_id": GRAPH_ID, "assistant_id": ASSISTANT_ID, "title": thread.title, "workspace": thread.workspace}
     return {
@@ -176,7 +176,7 @@ def _row(supervisor: RunSupervisor, thread: Thread) -> dict[str, Any]:
     }
 
 
-async def _with_state(supervisor: RunSupervisor, row: dict[str, Any]) -> dict[str, Any]:
+async def _with_state(supervisor: Supervisor, row: dict[str, Any]) -> dict[str, Any]:
     state = await supervisor.graph.aget_state(place(row["thread_id"]))
     pauses = {task.id: task.interrupts for task in state.tasks if task.interrupts}
     return {**row, "values": values_of(state), "interrupts": pauses}

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ...agent.assembly import modelless_graph
+from ...agent.spec import modelless_graph
 from ...checkpoints.threads import Thread
 from ...common.sync_async import ASYNC
 from ..serialize import api_status

@@ -14,7 +14,7 @@ from ...checkpoints.database import Database
 from ...common.text import NotText
 from ..traits import NothingDone, current_call
 from .contents import Content
-from .journal import Entry, Journal, Seen
+from .journal import Journal, JournalEntry, Seen
 from .line_ends import describe_line_ends
 from .paths import explaining_errors, regular_file
 from .revisions import MAX_PREVIEW_CHARS, unified_diff
@@ -147,7 +147,7 @@ def make_change(target: Path, revision: Revision, database: Database) -> Change:
             mode = change.old and stat.S_IMODE(target.stat().st_mode)
             folders = [*map(os.fsencode, takewhile(lambda folder: not folder.exists(), target.parents))]
             after = fingerprint(target, change.new.data)
-            entry = Entry(call.task, os.fsencode(target), current, after, is_edit, mode, folders)
+            entry = JournalEntry(call.task, os.fsencode(target), current, after, is_edit, mode, folders)
             with journal.recording(entry, change.old and change.old.data):
                 save(target, change.new.data, database)
         kept_unseen = change.old and change.old.text and (is_edit or change.old.text in change.new.text)

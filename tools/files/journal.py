@@ -12,14 +12,14 @@ import ormsgpack
 from ...checkpoints.database import Database
 from ...checkpoints.records import FILE_CHANGE, FILE_JOURNAL, FILE_ORIGINAL, FILE_SEEN
 
-# Each change is an `Entry`. The first of a task to a file also has that file's original content, under the same number.
+# Each change is an `JournalEntry`. The first of a task to a file also has that file's original content, under the same number.
 END = 2**62
 _ONE = "SELECT value FROM ledger WHERE key = ? AND thread_id = ?"
 _UNDER = "key >= ?1 AND key < ?1 || '~' AND thread_id = ?2"
 
 
 @dataclass(frozen=True)
-class Entry:
+class JournalEntry:
     task: str
     # Paths are bytes, since a name need not be valid Unicode.
     path: bytes
@@ -52,13 +52,13 @@ class Journal:
     database: Database
     thread_id: str
 
-    def entries(self) -> dict[int, Entry]:
+    def entries(self) -> dict[int, JournalEntry]:
         """By number, oldest first."""
         rows = self.database.rows(
             f"SELECT key, value FROM ledger WHERE {_UNDER} ORDER BY key", FILE_CHANGE, self.thread_id
         )
         with self.database.decoding():
-            return {int(key.removeprefix(FILE_CHANGE)): Entry(**ormsgpack.unpackb(value)) for key, value in rows}
+            return {int(key.removeprefix(FILE_CHANGE)): JournalEntry(**ormsgpack.unpackb(value)) for key, value in rows}
 
     def original(self, number: int) -> bytes | None:
         rows = self.database.rows(_ONE, _key(FILE_ORIGINAL, number), self.thread_id)
@@ -66,7 +66,7 @@ class Journal:
             return ormsgpack.unpackb(rows[0][0])
 
     @contextmanager
-    def recording(self, entry: Entry, old_bytes: bytes | None) -> Iterator[None]:
+    def recording(self, entry: JournalEntry, old_bytes: bytes | None) -> Iterator[None]:
         """Store the entry, then let the block make the change. It is struck out if the system refuses that."""
         earlier = self.entries()
         number = max(earlier, default=0) + 1

@@ -29,7 +29,7 @@ _SETTLE_SECONDS = 0.3
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-class Supervisor:
+class Keeper:
     def __init__(self, folder: Path, record: dict[str, Any], log: int, control: int, temp: Path) -> None:
         self.id, self.log, self.control = folder.name, log, control
         self.stdout_file = folder / STDOUT
@@ -148,7 +148,7 @@ def main(folder: Path, control: int) -> None:
     log = os.open(folder / LOG, os.O_RDWR)
     try:
         with tempfile.TemporaryDirectory(prefix="pawl-", ignore_cleanup_errors=True) as temp:
-            keeper = Supervisor(folder, record, log, control, Path(temp))
+            keeper = Keeper(folder, record, log, control, Path(temp))
             try:
                 ending = keeper.run(math.inf if record["background"] else record["timeout"])
             finally:

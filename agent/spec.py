@@ -66,7 +66,7 @@ def own_tools(settings: Settings) -> list[BaseTool]:
     return [tool for file in settings.tools for tool in load_tools(Path(file))]
 
 
-def assemble(
+def build_spec(
     settings: Settings,
     model: BaseChatModel,
     own: Sequence[BaseTool],
