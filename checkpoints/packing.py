@@ -7,8 +7,8 @@ from typing import Any
 
 import ormsgpack
 
-# The stock serializer's extension codes.
-PYDANTIC, _SNAPSHOT = 5, 7
+from ..common import compat
+
 BIG_INTEGER = ["builtins", "int"]
 _COMPRESSED = "+zlib"
 _WORTH_COMPRESSING_BYTES = 1000
@@ -26,11 +26,11 @@ def expanded(kind: str, stored: bytes) -> tuple[str, bytes]:
 def _fields_only(code: int, packed: bytes) -> Any:
     """Stored objects are (module, class, fields): only the fields are taken, and nothing is imported."""
     value = unpack(packed)
-    if code == _SNAPSHOT:
+    if code == compat.EXT_SNAPSHOT:
         return value
     if value[:2] == BIG_INTEGER:
         return int(value[2])
-    return SimpleNamespace(**value[2]) if code == PYDANTIC and "content" in value[2] else value[2]
+    return SimpleNamespace(**value[2]) if code == compat.EXT_PYDANTIC and "content" in value[2] else value[2]
 
 
 def with_checksum(packed: bytes) -> bytes:

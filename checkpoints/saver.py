@@ -12,6 +12,7 @@ from langgraph.checkpoint.serde.types import INTERRUPT, RESUME, TASKS
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.constants import START
 
+from ..common import compat
 from ..common.errors import UsageError
 from ..common.sync_async import ASYNC
 from .database import Database
@@ -73,7 +74,7 @@ class SqliteCheckpointer(SqliteSaver):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         unfinished = any(
-            channel == START or channel.startswith("branch:to:") or (channel == TASKS and value)
+            channel == START or channel.startswith(compat.TRIGGER_PREFIX) or (channel == TASKS and value)
             for channel, value in checkpoint["channel_values"].items()
         )
         with self._indexing(config, "interrupted" if unfinished else "done"):

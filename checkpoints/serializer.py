@@ -10,8 +10,9 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Send
 from pydantic import BaseModel
 
+from ..common import compat
 from .database import Database
-from .packing import BIG_INTEGER, PYDANTIC, unpack, with_checksum
+from .packing import BIG_INTEGER, unpack, with_checksum
 
 _MSGPACK_INTEGERS = range(-(2**63), 2**64)
 _MESSAGES = {
@@ -47,7 +48,7 @@ class DataOnly(JsonPlusSerializer):
 
     def _build(self, code: int, packed: bytes) -> Any:
         """A message that was stored whole is restored as a copy would be. Validating it again takes most of a load."""
-        if code == PYDANTIC and packed.startswith(b"langchain_core.messages.", 2):
+        if code == compat.EXT_PYDANTIC and packed.startswith(b"langchain_core.messages.", 2):
             module, name, fields, *_ = unpack(packed, self._build)
             kind, names = _MESSAGES.get((module, name), (None, None))
             if kind and fields.keys() == names and isinstance(fields["content"], str | list):
@@ -56,14 +57,14 @@ class DataOnly(JsonPlusSerializer):
                     {"__dict__": fields, "__pydantic_fields_set__": set(fields), "__pydantic_private__": None}
                 )
                 return message
-        return self._unpack_ext_hook(code, packed)
+        return compat.load_extension(self, code, packed)
 
 
 def _packable(value: Any) -> Any:
     """A copy without the two things that JSON can hold and msgpack cannot: huge integers, and surrogates in keys."""
     match value:
         case int() if int(value) not in _MSGPACK_INTEGERS:
-            return ormsgpack.Ext(0, ormsgpack.packb([*BIG_INTEGER, str(value)]))
+            return ormsgpack.Ext(compat.EXT_CONSTRUCTOR, ormsgpack.packb([*BIG_INTEGER, str(value)]))
         case dict():
             return {_packable_key(key): _packable(each) for key, each in value.items()}
         case tuple() if hasattr(value, "_fields"):

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 from uuid import uuid4
 
+from ..common.compat import REMOVE_ALL
 from ..common.errors import RefusedAnswer, StorageError, UsageError
 from ..common.text import well_formed
 from . import records
@@ -19,7 +20,7 @@ from .database import Database
 from .packing import expanded, unpack
 from .records import NOTE, Key, Request
 from .replay import replay_of
-from .transcript import REMOVE_ALL, merge, text_of
+from .transcript import merge, text_of
 
 T = TypeVar("T")
 # A live run's thread is stored as interrupted, which is what it is if the process dies.

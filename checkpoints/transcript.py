@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
-REMOVE_ALL = "__remove_all__"
+from ..common.compat import REMOVE_ALL
 
 
 def text_of(message: Any) -> str:

@@ -49,7 +49,10 @@ def compile_graph(
         checkpointer = checkpointer.with_allowlist(compat.collect_allowlist(schemas=cast(list[type], own_types)))
     graph = draw(_with_overhead(for_small_model(spec)), builder).compile(checkpointer, name=spec.name, **options)
     graph.__class__ = GuardedGraph
-    metadata = {"ls_integration": "langchain_create_agent", **({"lc_agent_name": spec.name} if spec.name else {})}
+    metadata = {
+        compat.INTEGRATION_KEY: "langchain_create_agent",
+        **({compat.AGENT_NAME_KEY: spec.name} if spec.name else {}),
+    }
     return cast(GuardedGraph, graph.with_config({"recursion_limit": RECURSION_LIMIT, "metadata": metadata}))
 
 

@@ -94,7 +94,7 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             given["configurable"] = {**given.get("configurable", {}), BRANCH: branch}
         if is_answer:
             due = (saved and saved.checkpoint.get("updated_channels")) or ()
-            if any(channel.startswith("branch:to:") and channel not in self.channels for channel in due):
+            if any(channel.startswith(compat.TRIGGER_PREFIX) and channel not in self.channels for channel in due):
                 raise RefusedAnswer('Another graph made this pause. Invoke with {"messages": []} to be asked again.')
             return _addressed(cast(Any, input), saved, went_back=bool(where.get("checkpoint_id"))), given
         if _adds_messages(input) and saved and not where.get("checkpoint_id"):
@@ -173,7 +173,11 @@ def _shows_pause(chunk: Any) -> bool:
     if not isinstance(data, dict):
         return False
     # A part of stream version 2 carries its payload under "data".
-    return "__interrupt__" in data or bool(data.get("interrupts")) or ("ns" in data and _shows_pause(data.get("data")))
+    return (
+        compat.INTERRUPT_KEY in data
+        or bool(data.get("interrupts"))
+        or ("ns" in data and _shows_pause(data.get("data")))
+    )
 
 
 @contextmanager

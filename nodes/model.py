@@ -14,6 +14,7 @@ from langgraph.types import Command
 from ..checkpoints import records
 from ..checkpoints.records import OWN_ID, STOPPED
 from ..checkpoints.transcript import Transcript
+from ..common import compat
 from ..common.errors import UsageError
 from ..common.events import report
 from ..models.chat.history import repair, with_ids_apart_from
@@ -87,7 +88,7 @@ async def call_model(spec: AgentSpec, context: NodeContext, state: State) -> lis
 def _place_after(context: NodeContext, last: AnyMessage) -> str:
     """Names this point of the thread: alike for racing runs, but not for another agent or a message sent again."""
     where = context.config.get("configurable", {})
-    agent = where.get("checkpoint_ns", "").rpartition("|")[0]
+    agent = where.get("checkpoint_ns", "").rpartition(compat.NAMESPACE_SEPARATOR)[0]
     # Racing runs can reach the same result in different numbers of steps.
     visit = "" if last.type == "tool" else context.config.get("metadata", {}).get("langgraph_step")
     return f"{agent}/{where.get(BRANCH, '')}/{last.id}/{visit}"

@@ -118,7 +118,10 @@ def _request(spec: AgentSpec, context: NodeContext, state: State, call: ToolCall
     runtime: ToolRuntime[Any, Any] = ToolRuntime(
         state=state,
         tool_call_id=call["id"],
-        config={**context.config, "metadata": {**context.config.get("metadata", {}), "lc_tool_call_id": call["id"]}},
+        config={
+            **context.config,
+            "metadata": {**context.config.get("metadata", {}), compat.TOOL_CALL_ID_KEY: call["id"]},
+        },
         context=context.runtime.context,
         store=context.runtime.store,
         stream_writer=context.runtime.stream_writer,

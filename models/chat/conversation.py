@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
-from langchain_openai.chat_models._compat import _convert_from_v1_to_chat_completions
-from langchain_openai.chat_models.base import _convert_message_to_dict
 
+from ...common.compat.chat import message_to_dict, without_v1_blocks
 from ..presets import Preset
 from .history import SIGNATURES
 from .request import Json, Recipient, text_of, to_bytes, wire_name
@@ -110,14 +109,14 @@ def _wire(message: BaseMessage, recipient: Recipient) -> Json:
         has_more = fields["additional_kwargs"] or fields.get("tool_calls") or fields.get("invalid_tool_calls")
         if fields["name"] is None and not (has_more or recipient.preset.needs_reasoning):
             return {"content": text, "role": role}
-    wire = _assistant(message, recipient) if isinstance(message, AIMessage) else _convert_message_to_dict(message)
+    wire = _assistant(message, recipient) if isinstance(message, AIMessage) else message_to_dict(message)
     if wire["role"] == "system" and re.match(r"o\d", recipient.model):
         wire["role"] = "developer"
     return wire
 
 
 def _assistant(message: AIMessage, recipient: Recipient) -> Json:
-    wire = _convert_message_to_dict(_convert_from_v1_to_chat_completions(message))
+    wire = message_to_dict(without_v1_blocks(message))
     if isinstance(wire["content"], list):
         wire["content"] = text_of(wire["content"])
     preset, kept = recipient.preset, message.additional_kwargs

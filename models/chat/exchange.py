@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
-from langchain_openai.chat_models.base import _LEAVE_STRICT_UNSET_KWARG
 
+from ...common.compat.chat import LEAVE_STRICT_UNSET
 from ...common.events import Retry, report
 from ...common.sync_async import Mode
 from ..endpoint import without_secrets
@@ -23,7 +23,7 @@ from .failures import Refusal, check_prompt_was_read, quote
 from .history import with_unique_call_ids
 from .reply import Piece, Reply
 from .request import Json, Recipient, fit_options, to_bytes
-from .responses import ResponsesReply, responses_payload
+from .responses import ResponsesReply, responses_body
 from .transport import DONE, NETWORK_ERRORS, STALLS, post
 
 if TYPE_CHECKING:
@@ -134,7 +134,7 @@ class Exchange:
 
     async def _prepare(self, model: "ChatModel", preset: Preset, key: str) -> tuple[Any, Any, Reply | ResponsesReply]:
         address = urlsplit(model.endpoint.base_url)
-        options = {**model._default_params, **self.options}
+        options = {**model.default_options(), **self.options}
         recipient = Recipient(preset, address.hostname or "", options["model"])
         options["stream"] = self.is_streamed or preset.needs_streaming
         if options.pop("stream_usage", model.stream_usage) is not False:
@@ -148,12 +148,12 @@ class Exchange:
         options, tool_names = fit_options(options, recipient)
         if options.get("tool_choice") == "none":
             tool_names = {}
-        is_strict_off = not options.pop(_LEAVE_STRICT_UNSET_KWARG, False)
-        if preset.needs_responses_api or model._use_responses_api(options):
-            payload = responses_payload(self.messages, options, is_strict_off, model.use_previous_response_id)
+        if preset.needs_responses_api or model.wants_responses_api(options):
+            payload = responses_body(self.messages, options, model.use_previous_response_id)
             path, body = "responses", to_bytes({**payload, **extra_body})
             reply = ResponsesReply(tool_names, model.output_version)
         else:
+            options.pop(LEAVE_STRICT_UNSET, None)
             path, body = "chat/completions", chat_body(self.messages, {**options, **extra_body}, recipient)
             reply = Reply(tool_names, recipient.name)
         client = await model.client_for(self.mode, recipient.host)

@@ -7,14 +7,13 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing
 from typing import Any, Self
 
-from langchain_core.language_models import BaseChatModel, LanguageModelInput
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
-from langchain_core.prompt_values import ChatPromptValue, PromptValue
 from langchain_core.utils.utils import LC_ID_PREFIX
-from langchain_openai import ChatOpenAI
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, SecretStr, model_validator
 
+from ...common.compat.chat import ChatOpenAIBase
 from ...common.errors import UsageError
 from ...common.sync_async import ASYNC, BLOCKING, Mode, run_sync
 from ..endpoint import Endpoint, resolve
@@ -29,7 +28,7 @@ from .transport import Clients, settled
 Stop = list[str] | None
 
 
-class ChatModel(ChatOpenAI):
+class ChatModel(ChatOpenAIBase):
     """Any OpenAI-compatible model: `ChatModel(model="deepseek:deepseek-flash")`, or a name with a `base_url`."""
 
     model_config = ConfigDict(hide_input_in_errors=True)
@@ -101,20 +100,10 @@ class ChatModel(ChatOpenAI):
         given = self.http_async_client if mode.is_async else self.http_client
         return given or await self._clients.get(mode, host, self.openai_proxy)
 
-    def _use_responses_api(self, payload: Json) -> bool:
+    def wants_responses_api(self, options: Json) -> bool:
         if self.preset.has_responses_api or self.use_responses_api is not None:
-            return super()._use_responses_api(payload)
+            return super().wants_responses_api(options)
         return self.output_version == "responses/v1" or self.use_previous_response_id
-
-    def _convert_input(self, model_input: LanguageModelInput) -> PromptValue:
-        """A list of messages needs no second validation, whose cost would grow with the conversation."""
-        if isinstance(model_input, list) and all(issubclass(kind, BaseMessage) for kind in set(map(type, model_input))):
-            return ChatPromptValue.model_construct(messages=model_input)
-        return super()._convert_input(model_input)
-
-    def _should_stream(self, *, async_api: bool, run_manager: Any = None, **kwargs: Any) -> bool:
-        """No, for `invoke`: `_generate` streams by itself, so that it can retry, and need not add up chunks."""
-        return run_manager is None and super()._should_stream(async_api=async_api, **kwargs)
 
     def _generate(
         self, messages: list[BaseMessage], stop: Stop = None, run_manager: Any = None, **kwargs: Any
@@ -138,7 +127,7 @@ class ChatModel(ChatOpenAI):
         return self._chunks(ASYNC, *args, **kwargs)
 
     async def _reply(self, mode: Mode, messages: list[BaseMessage], stop: Stop, run: Any, options: Json) -> ChatResult:
-        is_streamed = super()._should_stream(async_api=mode.is_async, run_manager=run, **options)
+        is_streamed = self.wants_stream(async_api=mode.is_async, run_manager=run, **options)
         exchange = Exchange(mode, repair(messages), _with_stop(options, stop), is_streamed, can_take_back=True)
         is_heard = is_streamed and run and run.handlers
         chunks, retries, result = Chunks(run and f"{LC_ID_PREFIX}-{run.run_id}"), 0, ChatResult(generations=[])

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.utils._merge import merge_dicts
-from langchain_openai.chat_models.base import _chat_finish_reason_fields, _create_usage_metadata
 
+from ...common.compat.chat import finish_reason_fields, merge_dicts, usage_metadata
 from ..errors import ModelError, TransientError
 from .history import SIGNATURES, call_ids, claim_id
 from .request import Json, text_of
@@ -134,7 +133,7 @@ class Reply:
     def _usage(self) -> Any:
         if not self.usage:
             return None
-        usage = _create_usage_metadata(self.usage, self.last_event.get("service_tier"))
+        usage = usage_metadata(self.usage, self.last_event.get("service_tier"))
         if hits := self.usage.get("prompt_cache_hit_tokens"):
             usage.setdefault("input_token_details", {})["cache_read"] = hits
         return usage
@@ -145,7 +144,7 @@ class Reply:
             "model_provider": "openai",
             "model_name": self.last_event.get("model"),
             "finish_reason": finish,
-            **_chat_finish_reason_fields(finish, has_tool_calls=bool(self.calls), refusal=refused),
+            **finish_reason_fields(finish, has_tool_calls=bool(self.calls), refusal=refused),
             **({"logprobs": self.logprobs} if self.logprobs else {}),
         }
 

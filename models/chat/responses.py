@@ -3,13 +3,9 @@
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
-from langchain_openai.chat_models.base import (
-    _construct_lc_result_from_responses_api,
-    _construct_responses_api_payload,
-    _get_last_messages,
-)
 from openai.types.responses import Response
 
+from ...common.compat.chat import responses_payload, result_from_response
 from ..errors import TransientError
 from .history import with_unique_call_ids
 from .reply import Call, Piece, judge, why_empty
@@ -18,13 +14,9 @@ from .request import Json, wire_name
 _KEPT_METADATA = ("id", "model_name", "model_provider", "status", "normalized_finish_reason", "incomplete_details")
 
 
-def responses_payload(messages: list[BaseMessage], options: Json, is_strict_off: bool, is_stateful: bool) -> Json:
+def responses_body(messages: list[BaseMessage], options: Json, is_stateful: bool) -> Json:
     options = {key: value for key, value in options.items() if key != "stream_options"}
-    if is_stateful:
-        unsent, previous = _get_last_messages(messages)
-        if previous:
-            messages, options["previous_response_id"] = list(unsent), previous
-    payload = _construct_responses_api_payload(messages, options, default_strict_off=is_strict_off)
+    payload = responses_payload(messages, options, is_stateful)
     payload["input"] = [
         {**item, "name": wire_name(item["name"])} if item.get("type") == "function_call" else item
         for item in payload["input"]
@@ -56,7 +48,7 @@ class ResponsesReply:
         if "output" not in self._response:
             raise TransientError("The reply ended before it was complete. Try again later.")
         response = Response.construct(**self._response)
-        result = _construct_lc_result_from_responses_api(response, output_version=self.output_version)
+        result = result_from_response(response, output_version=self.output_version)
         message: Any = result.generations[0].message
         items = [item for item in response.output if item.type == "function_call"]
         calls = [Call(item.call_id, item.name, item.arguments) for item in items]

@@ -72,7 +72,7 @@ def is_blocking(tool: BaseTool | None) -> bool:
     """Whether the tool has no async form, so that it runs in a thread and cannot be cancelled."""
     if isinstance(tool, StructuredTool | Tool):
         return tool.coroutine is None
-    return tool is not None and type(tool)._arun is BaseTool._arun and type(tool).ainvoke is BaseTool.ainvoke
+    return tool is not None and not compat.has_own_arun(tool) and type(tool).ainvoke is BaseTool.ainvoke
 
 
 def _problem_with_arguments(tool: BaseTool, arguments: dict[str, Any]) -> str | None:

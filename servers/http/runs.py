@@ -11,6 +11,7 @@ from starlette.background import BackgroundTask
 from starlette.responses import StreamingResponse
 
 from ...checkpoints.runs import RunRecord, RunStatus
+from ...common import compat
 from ..schemas import Limit, NewRun, Offset, RunInput, read
 from ..serialize import Json, encode, error_json, place, run_json
 from .assistants import check_assistant
@@ -146,8 +147,10 @@ def _outcome(supervisor: Supervisor, run: RunRecord, on_leaving: BackgroundTask 
         ]:
             yield b"\n"
         if run.status == "running":
-            yield encode({"__error__": {"error": "RunMoved", "message": "The run goes on in another server process."}})
+            yield encode(
+                {compat.ERROR_KEY: {"error": "RunMoved", "message": "The run goes on in another server process."}}
+            )
         else:
-            yield encode({"__error__": error_json(run)} if run.error else await supervisor.values(run.thread_id))
+            yield encode({compat.ERROR_KEY: error_json(run)} if run.error else await supervisor.values(run.thread_id))
 
     return StreamingResponse(body(), 200, _locations(run, "join"), "application/json", on_leaving)

@@ -16,6 +16,7 @@ from ...agent.stored_thread import Caller
 from ...agent.threads.workspaces import folder_id
 from ...checkpoints.runs import RunRecord, RunStore
 from ...checkpoints.threads import Thread
+from ...common import compat
 from ...common.errors import PawlError, StorageError, ThreadBusy
 from ..schemas import RunInput
 from ..serialize import error_json, place, values_of
@@ -100,7 +101,7 @@ class Supervisor:
 
     async def values(self, thread_id: str) -> dict[str, Any]:
         state = await self.graph.aget_state(place(thread_id))
-        return {**values_of(state), **({"__interrupt__": state.interrupts} if state.interrupts else {})}
+        return {**values_of(state), **({compat.INTERRUPT_KEY: state.interrupts} if state.interrupts else {})}
 
     async def close(self) -> None:
         """Stop every run, and leave it on record as running."""

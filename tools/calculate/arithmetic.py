@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from mpmath import libmp
 from mpmath.ctx_iv import MPIntervalContext
 
+from ...common import compat
 from ..traits import NothingDone
 
 MAX_DIGITS = 4000
@@ -104,9 +105,9 @@ def _ends(value: Number) -> list[Fraction]:
     if isinstance(value, Fraction):
         return [value, value]
     # An end can be so near zero that it would not fit in memory as a fraction.
-    if any(exponent < -100 * MAX_DIGITS for _, _, exponent, _ in value._mpi_):
+    if any(exponent < -100 * MAX_DIGITS for _, _, exponent, _ in compat.interval_ends(value)):
         raise Undecided
-    return [_fraction(end) for end in value._mpi_]
+    return [_fraction(end) for end in compat.interval_ends(value)]
 
 
 def _fraction(binary: Any) -> Fraction:

@@ -1,12 +1,10 @@
-"""Every private name of LangChain and LangGraph that the graph leans on, so that an upgrade is checked here.
-
-They keep `create_agent` word for word like LangChain's. The versions are bounded, and differential tests guard them.
-"""
+"""The private names of LangChain and LangGraph that make `create_agent` behave word for word like LangChain's."""
 
 from langchain.agents._subagent_transformer import SubagentTransformer
 from langchain.agents.factory import _supports_provider_strategy as supports_provider_strategy
 from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationMiddleware
 from langchain.agents.middleware.human_in_the_loop import _answer_message as answer_message
+from langchain_core.tools import BaseTool
 from langgraph._internal._config import ensure_config
 from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER as CHECKPOINTER
 from langgraph._internal._constants import CONFIG_KEY_READ_STATE as READ_STATE
@@ -28,16 +26,31 @@ summary_cutoff = SummarizationMiddleware._determine_cutoff_index
 create_summary, acreate_summary = SummarizationMiddleware._create_summary, SummarizationMiddleware._acreate_summary
 
 
+def has_own_arun(tool: BaseTool) -> bool:
+    return type(tool)._arun is not BaseTool._arun
+
+
 __all__ = [
     "CHECKPOINTER",
     "READ_STATE",
     "TASK_ID",
     "RunnableCallable",
     "SubagentTransformer",
+    "acreate_summary",
+    "aexecute_tool",
+    "annotate_edited_result",
     "answer_message",
     "collect_allowlist",
+    "create_summary",
+    "describe_action",
     "ensure_config",
+    "execute_tool",
+    "has_own_arun",
     "is_interrupt_id",
     "read_task_statuses",
+    "saver_of",
+    "should_interrupt",
+    "should_summarize",
+    "summary_cutoff",
     "supports_provider_strategy",
 ]
