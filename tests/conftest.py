@@ -10,6 +10,16 @@ settings.load_profile("seeded")
 
 # Nothing listens on port 9, so a test that forgets to script a service fails on loopback.
 NOWHERE = "http://127.0.0.1:9"
+# The command, a server, a browser, and programs from npm.
+SLOW_FIXTURES = {"pawl", "serve", "browser", "node_packages"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`-m "not slow"` is the fast tier. A test that is slow for a reason not seen here carries the mark itself."""
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames) or item.get_closest_marker("real_model"):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)

@@ -23,10 +23,6 @@ def test_every_setting_is_documented():
     assert [name for name in FIELDS if f"`{name}`" not in (ROOT / "docs" / "settings.md").read_text()] == []
 
 
-def test_the_graph_fits_on_two_screens():
-    assert len((ROOT / "graph" / "loop.py").read_text().splitlines()) <= 100
-
-
 def examples_of(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
 

@@ -6,7 +6,6 @@ import pty
 import signal
 import subprocess
 import sys
-import time
 
 import bank
 import pytest
@@ -70,49 +69,36 @@ def test_a_busy_thread_refuses_everything_and_changes_nothing(provider, workspac
     assert (first.json()["answer"], logged()) == ("Done.", ["1"])
 
 
-def stopped_in_time(stop):
-    """A loaded machine can hold any process up, so the best of three counts."""
-    return any(stop(attempt) < 1 for attempt in range(3))
-
-
 @signals
 @pytest.mark.parametrize("during", ["a model stream", "a blocking tool", "an async tool"])
-def test_a_signal_stops_a_run_within_a_second_and_keeps_what_finished(provider, number, during):
-    def stop(attempt):
-        done, slow, streaming = 10 * attempt + 1, 10 * attempt + 2, []
-        stuck = {
-            "a model stream": Stream([delta(content="Half"), lambda: streaming.append(True)], end="stall"),
-            "a blocking tool": call("pay", amount=slow, trouble="wait"),
-            "an async tool": call("wire", amount=slow),
-        }
-        provider.add(call("pay", amount=done), stuck[during], say("Done."))
-        process = Process(command, "run", "pay", "--tools", bank.__file__, "--yes")
-        wait_until(lambda: streaming or str(slow) in logged())
-        began = time.monotonic()
-        process.signal(number).ended(130)
-        seconds = time.monotonic() - began
+def test_a_signal_stops_a_run_without_waiting_for_its_work_and_keeps_what_finished(provider, number, during):
+    streaming = []
+    stuck = {
+        "a model stream": Stream([delta(content="Half"), lambda: streaming.append(True)], end="stall"),
+        "a blocking tool": call("pay", amount=2, trouble="wait"),
+        "an async tool": call("wire", amount=2),
+    }
+    provider.add(call("pay", amount=1), stuck[during], say("Done."))
+    process = Process(command, "run", "pay", "--tools", bank.__file__, "--yes")
+    wait_until(lambda: streaming or "2" in logged())
+    # Nothing releases the stuck work, so a process that waited for it would still be there.
+    process.signal(number).wait(30).ended(130)
 
-        resume = process.stderr.split("To go on: pawl ")[1].split()
-        assert pawl_json(*(resume if streaming else ["reject", uncertain_request(*resume)]))["answer"] == "Done."
-        assert (results_sent(provider)[0], len(set(logged()))) == (f"paid {done}", len(logged()))
-        return seconds
-
-    assert stopped_in_time(stop)
+    resume = process.stderr.split("To go on: pawl ")[1].split()
+    assert pawl_json(*(resume if streaming else ["reject", uncertain_request(*resume)]))["answer"] == "Done."
+    assert (results_sent(provider)[0], len(set(logged()))) == ("paid 1", len(logged()))
 
 
 @signals
 def test_a_signal_during_start_up_leaves_nothing(pawl, provider, number):
-    def stop(_):
-        process = pawl.start("run", "hi", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
-        assert any("langchain_core" in line for line in process.stderr)
-        began = time.monotonic()
-        process.send_signal(number)
-        said = process.stderr.read()
-        assert (process.wait(), "Interrupted" in said, "Traceback" in said) == (130, True, False)
-        return time.monotonic() - began
-
-    assert stopped_in_time(stop)
-    assert pawl_json("threads") == []
+    process = pawl.start("run", "hi", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+    assert any("langchain_core" in line for line in process.stderr)
+    process.send_signal(number)
+    said = process.stderr.read()
+    assert (process.wait(), "Interrupted" in said, "Traceback" in said) == (130, True, False)
+    # The list of imports fills the pipe long before this one, so only a process that ignored the signal gets here.
+    assert "pawl.graph.loop" not in said
+    assert (pawl_json("threads"), provider.requests) == ([], [])
 
 
 def test_no_resume_is_offered_for_a_message_that_was_not_stored(provider, workspace):

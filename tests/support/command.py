@@ -8,6 +8,8 @@ import sys
 import time
 from pathlib import Path
 
+import warm
+
 PAWL = str(Path(sys.executable).with_name("pawl"))
 
 
@@ -15,16 +17,25 @@ class Command:
     def __init__(self, folder):
         self.folder = folder
 
-    def __call__(self, *arguments, code=0, input=b"", cwd=None, env=None, timeout=240):
-        done = subprocess.run(
-            [PAWL, *map(str, arguments)],
-            input=input.encode() if isinstance(input, str) else input,
-            capture_output=True,
-            cwd=cwd or self.folder,
-            env={**os.environ, **(env or {})},
-            timeout=timeout,
-        )
-        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    def __call__(self, *arguments, code=0, input=b"", cwd=None, env=None, timeout=240, cold=False):
+        """Forks a warm process, which is ten times cheaper, unless the call needs an interpreter of its own.
+
+        It does if `cold` says so, if it has input, or if it sets a variable that Python or a library reads on import.
+        """
+        cwd, env = cwd or self.folder, env or {}
+        if cold or input or not all(name.startswith("PAWL_") for name in env):
+            done = subprocess.run(
+                [PAWL, *map(str, arguments)],
+                input=input.encode() if isinstance(input, str) else input,
+                capture_output=True,
+                cwd=cwd,
+                env={**os.environ, **env},
+                timeout=timeout,
+            )
+            done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        else:
+            process = warm.Process(warm.command, *arguments, cwd=cwd, env=env).wait(timeout)
+            done = subprocess.CompletedProcess(arguments, process.code, process.stdout, process.stderr)
         assert "Traceback" not in done.stderr, done.stderr
         assert code is None or done.returncode == code, (done.returncode, done.stdout, done.stderr)
         return done

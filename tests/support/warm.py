@@ -1,5 +1,6 @@
 """Real processes that start in milliseconds: each is forked from one that has done the imports."""
 
+import atexit
 import gc
 import json
 import multiprocessing
@@ -9,6 +10,7 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -37,8 +39,8 @@ class Process:
         with _polling:
             self._process.start()
 
-    stdout = property(lambda self: self._files[0].read_text())
-    stderr = property(lambda self: self._files[1].read_text())
+    stdout = property(lambda self: self._files[0].read_bytes().decode())
+    stderr = property(lambda self: self._files[1].read_bytes().decode())
 
     @property
     def code(self):
@@ -75,7 +77,11 @@ def command(*arguments):
     from pawl.cli.main import main
 
     sys.argv = ["pawl", *map(str, arguments)]
-    main()
+    try:
+        main()
+    finally:
+        # A forked process would end without them, and so differ from the real command.
+        atexit._run_exitfuncs()
 
 
 def start(*arguments, **options):
@@ -92,6 +98,9 @@ def _enter(cwd, env, files, function, arguments):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
+    # A new interpreter would read TZ and TMPDIR afresh.
+    time.tzset()
+    tempfile.tempdir = None
     for number, file in enumerate(files, 1):
         os.dup2(os.open(file, os.O_WRONLY), number)
     print(json.dumps(function(*arguments)), flush=True)

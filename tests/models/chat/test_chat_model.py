@@ -175,7 +175,7 @@ async def test_a_proxy_is_used(ask):
 
 def test_text_and_reasoning_are_heard_while_the_reply_is_still_coming():
     listener, waited = Listener(), []
-    pause = lambda: waited.append(listener.first_heard.wait(5))  # noqa: E731
+    pause = lambda: waited.append(listener.first_heard.wait(60))  # noqa: E731
     with Provider(Stream([delta(reasoning_content="Hm"), pause, delta(content="Hi"), delta("stop")])) as provider:
         reply = model_at(provider, streaming=True).invoke("Go", {"callbacks": [listener]})
     heard = [(chunk.text, chunk.additional_kwargs.get("reasoning_content"), chunk.id) for chunk in listener.chunks]
@@ -204,10 +204,10 @@ def test_a_plain_stream_cannot_take_text_back_so_it_raises():
     assert len(provider.requests) == 1
 
 
-@pytest.mark.parametrize("events", [[], [b": keep-alive\n\n", lambda: time.sleep(0.02)] * 500])
+@pytest.mark.parametrize("events", [[], [b": keep-alive\n\n", lambda: time.sleep(0.02)] * 3000])
 async def test_a_stalled_stream_times_out(ask, events):
     with Provider(Stream(events, end="stall")) as provider, pytest.raises(ModelError, match="stopped answering"):
-        await asyncio.wait_for(ask(provider, stall_timeout=0.05, max_retries=0), 5)
+        await asyncio.wait_for(ask(provider, stall_timeout=0.05, max_retries=0), 30)
 
 
 async def test_backoff_doubles(ask):

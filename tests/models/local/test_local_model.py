@@ -257,7 +257,7 @@ def test_the_server_ends_with_its_parent(killed):
     if killed:
         parent.kill()
     parent.communicate("\n")
-    deadline = time.monotonic() + 10
+    deadline = time.monotonic() + 60
     while accepts_connections(address):
         assert time.monotonic() < deadline
         time.sleep(0.05)

@@ -224,7 +224,11 @@ UNITS += ["pw='", "curl ", "key>", "SG.", "dop_v1_"]
 
 @pytest.mark.parametrize("unit", [*UNITS, "-----BEGIN " + "PRIVATE KEY-----"])
 def test_no_input_is_quadratic(unit):
-    text = unit * (200_000 // len(unit))
-    start = time.process_time()
-    mask_pii(mask_secrets(text, ["a" * 20 + "b"]))
-    assert time.process_time() - start < 1
+    def cpu_seconds(size):
+        start = time.thread_time()
+        mask_pii(mask_secrets(unit * (size // len(unit)), ["a" * 20 + "b"]))
+        return time.thread_time() - start
+
+    # Twenty times the text costs 20 times as much if the work is linear, and 400 times if it is quadratic.
+    small = cpu_seconds(10_000)
+    assert cpu_seconds(200_000) < 100 * small + 0.5

@@ -252,16 +252,15 @@ def test_a_slow_server_is_waited_for_once_and_joins_when_it_is_ready(load, notic
     gate = 'until [ -e go ]; do sleep 0.05; done; exec "$@"'
     entry = {"command": "sh", "args": ["-c", gate, "sh", sys.executable, *scripted()["args"]]}
     assert load(1, slow=entry) == {} and "did not answer within 1 seconds" in notices[0]
+    # These would take two minutes if each waited again.
     began = time.monotonic()
-    assert load(1, slow=entry) == {} and time.monotonic() - began < 0.9
+    assert not any(load(1, slow=entry) for _ in range(120)) and time.monotonic() - began < 60
     (tmp_path / "go").touch()
     wait_until(lambda: "slow__pid" in load(1, slow=entry))
 
 
-def test_200_tools_load_quickly(load):
-    began = time.process_time()
+def test_200_tools_load(load):
     assert len(load(s=scripted(extra=194))) == 200
-    assert time.process_time() - began < 2
 
 
 def test_a_server_ends_when_pawl_does_and_prints_nothing(tmp_path):

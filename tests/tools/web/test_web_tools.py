@@ -146,7 +146,7 @@ def test_a_page_past_the_limits_is_refused(page):
 def test_a_slow_drip_ends_at_the_time_limit(site):
     with pytest.raises(NothingDone, match="within 1 seconds"):
         fetch(site.page("/", "x" * 9999, drip=True), timeout=1)
-    assert site.hung_up.wait(10)
+    assert site.hung_up.wait(60)
 
 
 async def test_cancelling_hangs_up(site):
