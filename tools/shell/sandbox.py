@@ -5,7 +5,6 @@ import site
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from ...common import ROOT
 from ...common.secret_names import may_be_secret
 from ...policy.redaction.secret_files import is_secret_file
 from ...policy.redaction.secret_values import may_hold_secret
+from .kernel import lack_of_support
 
 # Under the home folder: where `is_secret_file` is asked about each entry, and what is hidden besides.
 _SEARCHED = [".", ".config", ".local/share", ".cargo", ".gem", ".m2", ".cache/huggingface", "Library"]
@@ -44,7 +44,7 @@ def plan_sandbox(
     workspace: Path, protected: Sequence[Path], writable: Sequence[Path], read_only: Sequence[Path] = ()
 ) -> dict[str, Any]:
     """The sandbox of one command, as JSON for its keeper. Changes nothing."""
-    if lack := _lack_of_support():
+    if lack := lack_of_support():
         raise NoSandbox(f"no sandbox exists on this machine ({lack})")
     workspace = workspace.resolve()
     hidden = [*protected, user_cache_path("pawl", appauthor=False), *_credentials()]
@@ -96,17 +96,6 @@ def _is_secret(name: str, value: str) -> bool:
     # GIT_CONFIG_KEY_0 goes for its name, and git fails unless the rest of those settings go too.
     is_git_setting = name.upper().startswith(("GIT_CONFIG_COUNT", "GIT_CONFIG_VALUE"))
     return is_git_setting or may_be_secret(name) or may_hold_secret(value)
-
-
-@cache
-def _lack_of_support() -> str:
-    import nono_py
-
-    if not nono_py.is_supported():
-        return nono_py.support_info().details
-    if sys.platform == "linux" and not nono_py.detect_abi().has_truncate:
-        return "before Linux 6.2, Landlock lets a command empty any file"
-    return ""
 
 
 def _credentials() -> list[Path]:

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
+
+from .kernel import confine
 
 _DEVICES = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"]
 # Python's multiprocessing keeps its locks in /dev/shm. On Linux, /dev/fd is a link into /proc.
@@ -66,23 +67,11 @@ def enter(writable: list[str], hidden: list[str], read_only: list[str]) -> None:
 
 
 def _confine(writable: list[str], hidden: set[Path], read_only: set[Path]) -> None:
-    # Its audit log goes unused, and would load Pydantic for every command.
-    sys.modules["nono_py.audit"] = ModuleType("audit")
-    from nono_py import AccessMode, CapabilitySet, apply
-
-    grants = CapabilitySet()
-    for roots, barred, mode in (
-        (["/"], hidden, AccessMode.READ),
-        ([*writable, *_DEVICES], hidden | read_only, AccessMode.READ_WRITE),
-    ):
+    def parts(roots: list[str], barred: set[Path]) -> list[Path]:
         above_barred = {folder for path in barred for folder in path.parents}
-        for path in (part for root in roots for part in _around(Path(root), barred, above_barred)):
-            with suppress(OSError, ValueError):
-                (grants.allow_path if path.is_dir() else grants.allow_file)(str(path), mode)
-    if sys.platform == "darwin":
-        # Seatbelt, unlike Landlock, also governs `stat` and the following of links.
-        grants.platform_rule("(allow file-read-metadata)")
-    apply(grants)
+        return [part for root in roots for part in _around(Path(root), barred, above_barred)]
+
+    confine(parts(["/"], hidden), parts([*writable, *_DEVICES], hidden | read_only))
 
 
 def _around(path: Path, barred: set[Path], above_barred: set[Path]) -> Iterator[Path]:
