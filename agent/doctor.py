@@ -5,6 +5,7 @@ from typing import Any
 
 from ..checkpoints.database import MEMORY, Database
 from ..common.errors import PawlError
+from ..common.extras import require
 from ..models.endpoint import Endpoint
 from .settings.endpoint import LOCAL, choose_endpoint
 from .settings.home import protected_folders
@@ -43,6 +44,8 @@ def _tools(settings: Settings, model: Any) -> list[str]:
     from ..tools.mcp.tools import mcp_tools
     from .spec import build_spec, own_tools
 
+    if settings.mcp_servers:
+        require("mcp", "Using the servers in .mcp.json")
     served = {name: mcp_tools({name: server}, settings.workspace) for name, server in settings.mcp_servers}
     if silent := [name for name, tools in served.items() if not tools]:
         raise PawlError(f"The MCP server {silent[0]!r} gives no tools. Fix or remove its entry in .mcp.json.")

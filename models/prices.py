@@ -3,6 +3,9 @@
 from datetime import UTC, datetime
 from functools import cache
 
+from ..common.events import notice
+from ..common.extras import how_to_get, is_installed
+
 
 def cost(server: str | None, model: str, tokens: dict[str, int], moment: float) -> float | None:
     """In US dollars, at that moment's list price. None unless the table has this model at this very provider."""
@@ -22,6 +25,9 @@ def cost(server: str | None, model: str, tokens: dict[str, int], moment: float) 
 
 @cache
 def _is_listed(server: str, model: str) -> bool:
+    if not is_installed("prices"):
+        notice(how_to_get("prices", f"The cost of {model}"))
+        return False
     from genai_prices import Usage, calc_price
 
     try:

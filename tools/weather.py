@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from ..models.endpoint import is_this_machine
+from ..common.http import http_client
 from .traits import Builtin, NothingDone, read_only
 
 FORECAST_URL = "https://api.open-meteo.com/v1/forecast"
@@ -79,7 +79,7 @@ def weather_tool(
     return read_only(Builtin.of(get_weather))
 
 
-def _ask(url: str, api_key: str | None, **query: Any) -> Json:
+def _ask(url: str, api_key: str | None, **query: str | float) -> Json:
     import httpx2
 
     if api_key:
@@ -87,8 +87,8 @@ def _ask(url: str, api_key: str | None, **query: Any) -> Json:
         if url in (FORECAST_URL, GEOCODING_URL):
             url = url.replace("//", "//customer-")
     try:
-        is_remote = not is_this_machine(httpx2.URL(url).host)
-        response = httpx2.get(url, params=query, timeout=TIMEOUT_SECONDS, trust_env=is_remote)
+        with http_client(httpx2.URL(url).host, timeout=TIMEOUT_SECONDS) as client:
+            response = client.get(url, params=query)
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         # The error's own text may quote the address, and with it the key.
         raise NothingDone(f"Cannot reach the weather service ({type(error).__name__}). Try again later.") from None

@@ -2,15 +2,20 @@
 
 import os
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from ..checkpoints.spans import Span
 from ..common.events import notice
+from ..common.extras import how_to_get, is_installed
 from ..common.text import well_formed
 
 if TYPE_CHECKING:
+    from opentelemetry.sdk.trace.export import SpanExporter
+    from opentelemetry.trace import Span as SentSpan
     from opentelemetry.trace import Tracer
+
+Attributes = dict[str, str | float | None]
 
 # A collector that is down holds up the exit for this long, unless the user sets a time.
 _EXPORT_SECONDS = 2
@@ -70,12 +75,12 @@ class Export:
         _end(self._root, now, failure)
 
 
-def _of_model(span: Span) -> tuple[str, dict[str, Any]]:
+def _of_model(span: Span) -> tuple[str, Attributes]:
     details, server = span.details, urlsplit(span.details.get("server", ""))
     requested, tokens = details.get("requested", span.name), details.get("tokens", {})
     return f"chat {requested}", {
         "gen_ai.operation.name": "chat",
-        # For any other server, the conventions' name of the protocol that it speaks.
+        # Any other server counts as "openai", since it speaks that protocol.
         "gen_ai.provider.name": _PROVIDERS.get(server.hostname or "", "openai"),
         "gen_ai.request.model": requested,
         "gen_ai.response.model": span.name if tokens else None,
@@ -89,22 +94,22 @@ def _of_model(span: Span) -> tuple[str, dict[str, Any]]:
     }
 
 
-def _of_tool(span: Span) -> tuple[str, dict[str, Any]]:
+def _of_tool(span: Span) -> tuple[str, Attributes]:
     operation = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.type": "function"}
     return f"execute_tool {span.name}", _of_call(span) | operation
 
 
-def _of_decision(span: Span) -> tuple[str, dict[str, Any]]:
+def _of_decision(span: Span) -> tuple[str, Attributes]:
     """The conventions have no decisions, so these names are Pawl's own."""
     decision = {"pawl.decision": span.details.get("decision"), "pawl.decision.by": span.details.get("by")}
     return f"decide {span.name}", _of_call(span) | decision
 
 
-def _of_call(span: Span) -> dict[str, Any]:
+def _of_call(span: Span) -> Attributes:
     return {"gen_ai.tool.name": span.name, "gen_ai.tool.call.id": span.details.get("call_id")}
 
 
-def _end(span: Any, moment: float, failure: str | None) -> None:
+def _end(span: "SentSpan", moment: float, failure: str | None) -> None:
     from opentelemetry.trace import StatusCode
 
     if failure:
@@ -123,7 +128,10 @@ def _otlp_setting(name: str) -> str | None:
 
 @cache
 def _tracer(exporters: str) -> "Tracer | None":
-    """From a provider of our own, so that a host program's stays as it is. It flushes when the process exits."""
+    """Uses a provider of its own, so that a host program's global one is untouched. It flushes on exit."""
+    if not is_installed("otel"):
+        notice(how_to_get("otel", "Sending traces to OpenTelemetry"))
+        return None
     try:
         from opentelemetry.sdk.resources import Resource
         from opentelemetry.sdk.trace import TracerProvider
@@ -137,12 +145,11 @@ def _tracer(exporters: str) -> "Tracer | None":
             provider.add_span_processor(BatchSpanProcessor(_exporter(name.strip())))
         return provider.get_tracer("pawl")
     except Exception as error:
-        advice = ' Run `pip install ".[otel]"` in the clone.' if isinstance(error, ImportError) else ""
-        notice(f"Not sending traces to OpenTelemetry: {error}.{advice}")
+        notice(f"Not sending traces to OpenTelemetry: {error}.")
         return None
 
 
-def _exporter(name: str) -> Any:
+def _exporter(name: str) -> "SpanExporter":
     from importlib.metadata import entry_points
 
     options = {}

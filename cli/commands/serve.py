@@ -8,6 +8,7 @@ from urllib.parse import quote
 import click
 
 from ...common.errors import UsageError
+from ...common.extras import require
 from ..options import open_agent, task_options
 from ..terminal.progress import has_screen, say
 from ..terminal.text import as_json, visible
@@ -21,6 +22,7 @@ from ..terminal.text import as_json, visible
 @task_options
 def serve(port: int, host: str, allow_origin: tuple[str, ...], max_runs: int, json: bool, **options: Any) -> None:
     """Serve the web page and the HTTP API, over the same threads as the terminal."""
+    require("server", "`pawl serve`")
     from ...servers.http.server import HttpServer, listen
 
     token = os.environ.get("PAWL_TOKEN", "").strip() or secrets.token_urlsafe(32)

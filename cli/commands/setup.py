@@ -9,6 +9,7 @@ import click
 from ...agent.settings import trust as trusting
 from ...agent.settings.home import data_folder, stored_threads
 from ...common.events import listening
+from ...common.extras import MODULES, install_command, is_installed
 from ..options import given, json_option, task_options
 from ..terminal.progress import PlainView, has_terminal, say
 from ..terminal.text import as_json, visible
@@ -51,6 +52,7 @@ def doctor(json: bool, **options: Any) -> int:
         settings = load_settings(data_folder(), Path.cwd().resolve(), given(options))
         found = {"home": settings.home, "workspace": settings.workspace, "untrusted": settings.untrusted}
         found["settings"] = settings_in_force(settings)
+        found["missing_extras"] = [extra for extra in MODULES if extra != "cluster" and not is_installed(extra)]
         if not json:
             print(visible("\n".join(_describe_settings(found))), flush=True)
         found |= examine(settings)
@@ -65,6 +67,8 @@ def _describe_settings(found: dict[str, Any]) -> Iterator[str]:
             yield f"  {name} = {as_json(setting['value'])}  ({setting['source']})"
     for path in found["untrusted"]:
         yield f"Not used: {path} is not trusted. Read it, then run `pawl trust`."
+    if missing := found["missing_extras"]:
+        yield f"Extras not installed: {', '.join(missing)}. To add them: {install_command(','.join(missing))}"
 
 
 def _describe_check(found: dict[str, Any]) -> Iterator[str]:

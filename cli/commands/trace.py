@@ -9,9 +9,10 @@ import click
 
 from ...agent.settings.home import data_folder, stored_threads
 from ...agent.threads import views
+from ...common.events import listening
 from ...tracing.view import TraceEntry
 from ..options import json_option
-from ..terminal.progress import say
+from ..terminal.progress import Progress, say
 from ..terminal.rows import cells, duration, fitted, print_row, width
 from ..terminal.text import as_json, call_line, counted
 
@@ -43,7 +44,8 @@ _DECIDED = {
 def trace(thread: str, json: bool) -> None:
     """Draw a thread's model calls, tool calls and decisions, with times, tokens and cost."""
     stored = stored_threads(data_folder())
-    traced = views.trace(stored, stored.get(thread))
+    with listening(Progress(None)):
+        traced = views.trace(stored, stored.get(thread))
     if json:
         print(as_json(traced))
     elif not traced["entries"]:

@@ -5,15 +5,13 @@ import os
 import socket
 import sys
 from collections.abc import Callable, Mapping
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-
-import uvicorn
 
 from ...agent.settings.home import data_folder
 from ...agent.settings.load import parse
 from ...common.errors import UsageError
+from ...common.extras import require
 from .users import users
 
 SETUP_VARIABLE = "PAWL_WORKER_SETUP"
@@ -29,9 +27,10 @@ def launch(
     host: str, port: int, workspace: Path | None, options: Mapping[str, Any], announce: Callable[[str], None]
 ) -> None:
     if sys.version_info < (3, 12):
-        raise UsageError("A worker needs Python 3.12 or later, as Aegra does. Install Pawl's extra `cluster` there.")
-    if not find_spec("aegra_api"):
-        raise UsageError('A worker needs an extra. In the clone, run: pip install ".[cluster]"')
+        raise UsageError(
+            "A worker needs Python 3.12 or later. With that, in the clone, run: pip install '.[cluster]'"
+        )
+    require("cluster", "`pawl worker`")
     if unset := [name for name in ("DATABASE_URL", "REDIS_URL") if not os.environ.get(name)]:
         raise UsageError(f"Set {' and '.join(unset)}, to the Postgres and Redis that all workers share.")
     users()
@@ -44,6 +43,8 @@ def launch(
     setup = {"folder": str(data_folder() / f"worker-{port}"), "workspace": workspace and str(workspace)}
     setup_json = json.dumps({**setup, "options": parse(options, "option", Path.cwd)})
     os.environ.update({**_DEFAULTS, **os.environ, **_FIXED, SETUP_VARIABLE: setup_json})
+
+    import uvicorn
 
     from . import aegra
     from .graph import worker

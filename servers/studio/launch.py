@@ -6,7 +6,6 @@ import shutil
 import socket
 import sys
 from collections.abc import Callable, Mapping
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -14,6 +13,7 @@ from ...agent.settings.home import data_folder
 from ...agent.settings.load import load_settings, parse
 from ...common import ROOT
 from ...common.errors import UsageError
+from ...common.extras import require
 
 STUDIO_ORIGIN = "https://smith.langchain.com"
 OPTIONS_VARIABLE = "PAWL_STUDIO_OPTIONS"
@@ -24,8 +24,7 @@ def launch(
     port: int, options: Mapping[str, Any], announce: Callable[[dict[str, str]], None], *, open_browser: bool
 ) -> NoReturn:
     """This process becomes the server, so signals reach it and nothing is left behind."""
-    if not find_spec("langgraph_api"):
-        raise UsageError('Studio needs an extra. In the clone, run: pip install ".[studio]"')
+    require("studio", "`pawl studio`")
     home, workspace = data_folder(), Path.cwd().resolve()
     load_settings(home, workspace, options)
     try:

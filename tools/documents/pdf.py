@@ -66,7 +66,7 @@ def _markdown(document: pypdfium2.PdfDocument, index: int) -> str:
 
 
 def _completed(markdown: str, text: str) -> str:
-    """The Markdown with the split words of `text` marked, and then the lines of `text` that it lacks words of."""
+    """anydoc's Markdown, plus the lines of PDFium's `text` that it dropped. Words split at a line's end are marked."""
     splits = set(_SPLIT_WORD.findall(text))
     markdown = re.sub(
         r"\b(\w+)-\s+(\w+)", lambda pair: "\ufffe".join(pair.groups()) if pair.groups() in splits else pair[0], markdown
@@ -77,7 +77,7 @@ def _completed(markdown: str, text: str) -> str:
 
 
 def _rejoined(head: str, tail: str, compounds: set[str]) -> str:
-    """The hyphen stays in the likes of Anglo-Saxon and B-52, and in a word that has it elsewhere in the document."""
+    """Join a word that a line's end split. Anglo-Saxon and B-52 keep the hyphen, as do the document's `compounds`."""
     word = head + tail
     is_one_word = word.isalpha() and (tail.islower() or word.isupper()) and f"{head}-{tail}".lower() not in compounds
     return word if is_one_word else f"{head}-{tail}"

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
+from ...common.extras import require
 from ...common.text import NotText
 from . import worker
 
@@ -22,19 +23,20 @@ DOCUMENT_MARKS = (_PDF, _ZIP, _OLE, *_IMAGES)
 _DAMAGED = "a binary archive or a damaged document. Unpack it, or save it again."
 _LOCKED = "a document that needs a password. Save an unlocked copy."
 _TOO_LARGE = "an archive or document that is too large once unpacked. Split it."
-# Code and formulas come first, to be kept as they are. A bar stays escaped, or it would end a table's cell.
+# Group 1 is code or a formula, which is kept as it is. Group 2 is an escaped sign, other than `|`, which would end a
+# table's cell if it were unescaped. The other choices are deleted.
 _MARKUP = re.compile(r"(```[^`]*```|`[^`\n]+`|\$[^\s$][^$\n]*(?<!\s)\$)|\\([!-/:-@[-`{}~])|\*\*|(?<=&)amp;")
 _WORD_MARGIN = re.compile(r"word/(header|footer|comment)s?\d*\.xml")
-# Changes to a file's XML, for what anydoc would otherwise lose without a word.
+# Edits to a document's XML, made before anydoc reads it, so that it does not silently drop these things.
 _REWRITES = [
     # Hidden and filtered rows, columns and sheets are shown.
     (rb'(<(?:row|col|sheet) [^<>]*?)\b(?:hidden="(?:1|true)"|state="(?:hidden|veryHidden)")', rb"\1"),
-    # A formula with no saved result, as a script writes it, is shown itself.
+    # A cell whose formula has no saved result, as in a file that a script wrote, shows the formula.
     (
         rb'<c (?![^<>]*t="str")(r="\w+")[^<>]*><f\b[^<>]*>([^<]+)</f>(?:<v ?/>|<v></v>)?</c>',
         rb'<c \1 t="inlineStr"><is><t>=\2</t></is></c>',
     ),
-    # A raised figure gets a caret, so that 10³ does not read as 103.
+    # A superscript number gets a caret, so that 10³ does not read as 103.
     (
         rb'((?:vertAlign (?:w:)?val="superscript"| baseline="[1-9]\d*")[^<>]*>'
         rb"(?:<(?!/(?:[wa]:)?[rp]>)[^<>]*>){0,12}?<(?:[wa]:)?t\b[^<>]*>)(?=(?:-|\xe2\x88\x92)?\d)",
@@ -43,16 +45,22 @@ _REWRITES = [
 ]
 
 
+class NoReader(NotText):
+    """The file may be fine, but the extra that reads its format is not installed."""
+
+
 def document_text(data: bytes) -> str:
     """The text of bytes that begin with one of `DOCUMENT_MARKS`, with `\\n` line ends. Raises `NotText`."""
     if data.startswith(_IMAGES):
         raise NotText("an image, which cannot be read as text. If it shows text, run it through OCR first.")
     if data.startswith(_PDF):
+        require("documents", "a PDF, which", NoReader)
         from .pdf import pdf_pages
 
         pages = enumerate(pdf_pages(data), 1)
         text = "\n\n".join(f"[Page {number}]\n{page or '(no text)'}" for number, page in pages)
     else:
+        require("documents", "an archive or an office document, which", NoReader)
         text = _office_text(data)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
@@ -99,7 +107,7 @@ def _unpacked(data: bytes) -> dict[str, bytes]:
         for some, limit in ((xml, MAX_XML_BYTES), (parts, 2 * MAX_DOCUMENT_BYTES)):
             if sum(part.file_size for part in some) > limit:
                 raise NotText(_TOO_LARGE)
-        # With a size, since a part may unpack to more than it declares.
+        # The read is bounded, because a part may unpack to more than it declares.
         return {part.filename: archive.open(part).read(part.file_size) for part in parts}
 
 

@@ -16,7 +16,7 @@ LOCKED, TOO_LARGE = 3, 4
 
 
 def _watch() -> None:
-    """Polls, since macOS does not enforce a limit on memory."""
+    """End the process when it takes too much time or memory. It polls, because macOS enforces no memory limit."""
     deadline = time.monotonic() + MAX_SECONDS
     time.sleep(0.1)  # Most documents are done by then, and need not wait for the import.
     import psutil

@@ -12,7 +12,7 @@ from ...common.globs import BadPattern
 from ...common.text import UTF8, Encoding, NotText, well_formed
 from ...policy.redaction.masking import Find, masked
 from ...policy.redaction.secret_files import is_secret_file
-from ..documents.read import DOCUMENT_MARKS
+from ..documents.read import DOCUMENT_MARKS, NoReader
 from ..traits import NothingDone, Output
 from .line_ends import with_lf
 from .paths import regular_file
@@ -87,7 +87,7 @@ class Finder:
             is_wanted = search_glob(_bounded(glob or "*"))
         except BadPattern as error:
             raise NothingDone("Cannot read that glob. Write it like *.py or src/**/*.{ts,tsx}.") from error
-        deadline = time.monotonic() + SEARCH_SECONDS
+        deadline, lacks_reader = time.monotonic() + SEARCH_SECONDS, False
         for path in walk_files(root, workspace=self._workspace, skip=self._skip("search_files", root, self.is_private)):
             if time.monotonic() > deadline:
                 raise _OutOfTime
@@ -95,14 +95,18 @@ class Finder:
             # A glob may start at the workspace, or at the folder that is searched.
             if not glob or is_wanted(name) or is_wanted(_relative(path, root)):
                 with suppress(OSError, NotText):
-                    encoding, pieces = _pieces(path)
-                    others.add(name, encoding, has_match=False)
                     try:
+                        encoding, pieces = _pieces(path)
+                        others.add(name, encoding, has_match=False)
                         for number, text in _search(pieces, regex, deadline, self._find_private):
                             others.add(name, encoding, has_match=True)
                             yield f"{name}:{number}: {text}"
                     except TimeoutError:
                         yield _Skipped(f"{name}: {_TOO_SLOW}")
+                    except NoReader as why:
+                        if not lacks_reader:
+                            yield _Skipped(f"[Documents were not searched. {name}: {why}]")
+                        lacks_reader = True
 
     def _name(self, path: Path) -> str:
         return _relative(path, self._workspace)

@@ -6,15 +6,18 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...checkpoints.database import Database
 from ...common.errors import PawlError, StorageError, UsageError
 from ...common.events import notice
+from ...common.extras import how_to_get
 from ...common.text import NotText, well_formed
 from ...models.embeddings import Embeddings
 from ...policy.redaction.secret_files import is_secret_file
+from ..documents.read import NoReader
 from ..files.walk import walk_files
 from .index import MIGRATIONS, best_by_words, drop, store
 from .passages import READER_VERSION, read_passages
@@ -153,6 +156,8 @@ class KnowledgeBase:
     def _vectors(self) -> "Vectors | None":
         if self._embeddings is None:
             return None
+        if not find_spec("numpy"):
+            raise UsageError(how_to_get("embeddings", "Search by meaning"))
         from .vectors import Vectors
 
         return Vectors(self.database, self._embeddings)
@@ -209,6 +214,10 @@ class KnowledgeBase:
             # The change time moves even when a copy keeps the size and the date.
             stamp = f"{READER_VERSION} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
             passages = None if stamp == old_stamp else read_passages(path, self._secrets)
+        except NoReader as error:
+            # Nothing is wrong with the file, so what was indexed of it stays.
+            changes.skipped[str(path)] = str(error)
+            return None
         except (OSError, NotText) as error:
             changes.skipped[str(path)] = f"{error.strerror}." if isinstance(error, OSError) else str(error)
             changes.removed += old_stamp is not None

@@ -68,7 +68,7 @@ def as_tool(server: str, listed: types.Tool, send: Send) -> McpTool:
 
 
 def tool_name(server: str, tool: str) -> str:
-    """`server__tool`. No built-in name holds `__`, and nor does the first part, so no server can pose as another."""
+    """`server__tool`. Neither a built-in name nor the server's part holds `__`, so no tool can pose as another."""
     prefix = _fitted(server, re.sub("[^A-Za-z0-9-]+", "_", server).strip("_"), _SERVER_CHARS) + "__"
     return prefix + _fitted(tool, re.sub("[^A-Za-z0-9_-]+", "_", tool), _NAME_CHARS - len(prefix))
 

@@ -15,11 +15,13 @@ from typing import Any, TextIO
 import anyio
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters, stdio_client
+from mcp.client import Transport
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 from mcp.types import METHOD_NOT_FOUND, CallToolResult, Tool
 
+from ...common.http import async_http_client
 from ...common.sync_async import ASYNC, wait_for
 from ..traits import OutcomeUnknown
 from ..web.addresses import is_private
@@ -40,7 +42,7 @@ _open: set["Connection"] = set()
 
 
 class Unavailable(Exception):
-    """Nothing was sent. The message reads on from a server's name, and may quote its stderr."""
+    """The server did not start, so nothing was sent. The message follows its name, and may quote its stderr."""
 
 
 class Connection:
@@ -53,17 +55,17 @@ class Connection:
         self._calls = self._stray_lines = 0
         self._failure, self._stderr = "", b""
         self.scope = anyio.CancelScope(deadline=anyio.current_time() + MAX_START_SECONDS)
-        # The SDK must be entered and left by one task, which outlives whoever needed it first.
+        # The SDK's contexts must be entered and left by the same task, so the connection has a task of its own.
         self.keeper = asyncio.create_task(self._keep(), context=Context())
         _open.add(self)
 
     async def ready(self, seconds: float) -> None:
-        """The time counts from the server's start, so one that hangs is waited for only once."""
+        """Wait for the server, or raise `Unavailable`. `seconds` count from its start, so a hung one delays once."""
         with anyio.move_on_after(self._began + seconds - time.monotonic()):
             await self._settled.wait()
         if self._client is None:
             failure = self._failure or f"did not answer within {seconds:g} seconds"
-            raise Unavailable(self._without_secrets(f"{failure}. {self._last_words()}".strip()))
+            raise Unavailable(self._without_secrets(f"{failure}. {self._end_of_stderr()}".strip()))
 
     async def is_alive(self, seconds: float) -> bool:
         # A server that is busy with a call may not answer a ping, and must not be ended for that.
@@ -94,7 +96,7 @@ class Connection:
             with self.scope:
                 async with AsyncExitStack() as stack:
                     transport = await self._transport(stack)
-                    # A result that misses its own schema is still the result of something that was done.
+                    # Results are not validated: the call has run, even if its result does not fit the tool's schema.
                     client = Client(transport, message_handler=self._count_noise, validate_tool_results=False)
                     self.tools = await _list_tools(await stack.enter_async_context(client))
                     self._client, self.scope.deadline = client, math.inf
@@ -107,7 +109,7 @@ class Connection:
             self._settled.set()
             _open.discard(self)
 
-    async def _transport(self, stack: AsyncExitStack) -> Any:
+    async def _transport(self, stack: AsyncExitStack) -> Transport:
         config = self._config
         if config.transport == "stdio":
             inherited = {name: value for name, value in os.environ.items() if name.upper() in _INHERITED}
@@ -141,7 +143,7 @@ class Connection:
             self._failure = "writes output that is not MCP"
             self.scope.cancel()
 
-    def _last_words(self) -> str:
+    def _end_of_stderr(self) -> str:
         text = self._without_secrets(self._stderr.decode(errors="replace")).strip()[-_STDERR_BYTES:]
         return f"Its last output:\n{text}" if text else ""
 
@@ -164,17 +166,17 @@ async def _list_tools(client: Client) -> list[Tool]:
 
 
 def _http_client(config: ServerConfig) -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(
+    return async_http_client(
+        httpx2.URL(config.url).host,
         headers=dict(config.headers),
         timeout=_HTTP_TIMEOUT,
-        verify=httpx2.create_ssl_context(),
         trust_env=not is_private(config.url),  # A proxy cannot reach a private address.
         event_hooks={"response": [_fail_on_status]},
     )
 
 
 async def _fail_on_status(response: httpx2.Response) -> None:
-    """The SDK would pass these off as the server's own answer, though behind a gateway the call may have run."""
+    """Treat these as a lost connection. The SDK would report a refusal, though the call may have run."""
     if response.status_code in (401, 502, 503, 504):
         raise httpx2.RequestError(f"HTTP {response.status_code} {response.reason_phrase}")
 

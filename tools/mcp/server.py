@@ -46,7 +46,7 @@ class Server:
         raise NothingDone(f"The MCP server {self._name!r} is not available, so the call was not sent.")
 
     async def _live_connection(self, seconds: float) -> Connection | None:
-        """One that has just answered, so that an earlier death is not mistaken for a lost call."""
+        """A connection that has just answered a ping, so that an earlier crash does not look like a lost call."""
         async with self._checking:
             if not (self._connection and await self._connection.is_alive(seconds)):
                 self._connection = self._connect()

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ...common.events import notice
+from ...common.extras import how_to_get, is_installed
 from ...common.sync_async import wait_for
 from .config import ServerConfig, read_servers
 
@@ -17,6 +19,9 @@ __all__ = ["ServerConfig", "mcp_tools", "read_servers"]
 def mcp_tools(servers: Mapping[str, ServerConfig], workspace: Path, *, timeout: float = 20) -> list["BaseTool"]:
     """Blocks while the servers connect, all at once. One that fails or takes over `timeout` is left out."""
     if not servers:
+        return []
+    if not is_installed("mcp"):
+        notice(how_to_get("mcp", "Using the servers in .mcp.json"))
         return []
     from .server import server_for
 

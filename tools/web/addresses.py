@@ -23,7 +23,7 @@ _FAKE_RANGES = [ip_network(text) for text in ("198.18.0.0/15", "fc00::/18", "fdf
 
 
 def parse(url: str) -> "URL":
-    """Refusals never quote the address: one that stands in a result may be fetched unasked."""
+    """Raises `NothingDone`, without quoting the address: the model may fetch one that is in a result without asking."""
     import httpx2
 
     if len(url) > MAX_URL_CHARS:
@@ -51,7 +51,7 @@ def is_private(url: str) -> bool:
 
 
 def resolves_privately(url: str) -> bool:
-    """Like `is_private`, but also looks the name up, which tells its owner about it. Blocks for a few seconds."""
+    """Like `is_private`, but also asks DNS, which the domain's owner can see. May block for a few seconds."""
     if is_private(url):
         return True
     try:

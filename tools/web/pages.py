@@ -4,11 +4,15 @@ import re
 import time
 from contextlib import suppress
 from copy import deepcopy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urljoin
 
+from ...common.extras import require
 from ...common.text import NotText, well_formed
-from ..documents.read import DOCUMENT_MARKS, document_text
+from ..documents.read import DOCUMENT_MARKS, NoReader, document_text
+
+if TYPE_CHECKING:
+    from lxml.html import HtmlElement
 
 MAX_HTML_CHARS = 5_000_000
 MAX_ELEMENTS = 100_000
@@ -18,13 +22,14 @@ _KEPT_DEPTH = 80
 # The converter repeats a cell `colspan` times, and fails on a `start` that is not a plain number.
 _NUMBER_DIGITS = {"colspan": 1, "start": 6}
 
-# Not `head` as a whole: where a page leaves out <body>, the parser puts <main> and its like there.
+# What a browser does not show. <head> is not listed: if a page has no <body> tag, the parser puts its content there.
 _UNSEEN = [
     "/*//*[self::title or self::script or self::style or self::template or self::svg or self::iframe or self::select]",
     # Tabs that are not in front, and the parts that React streams, are hidden only for the moment.
     "/*/*//*[@hidden != 'until-found' or contains(translate(@style, ' ', ''), 'display:none')]"
     "[not(@role='tabpanel' or starts-with(@id, 'S:'))]",
 ]
+# Navigation, headers and footers.
 _CHROME = [
     "/*//*[self::nav or @role='navigation' or @role='banner' or @role='contentinfo' or @role='search']",
     "/*//*[self::header or self::footer or self::aside][not(ancestor::main or ancestor::article or ancestor::section)]",
@@ -32,7 +37,7 @@ _CHROME = [
 
 
 def readable(body: bytes, content_type: str, url: str) -> str:
-    """Raises `NotText`."""
+    """A page as Markdown, a document as its text, and other text as it is. Raises `NotText`."""
     kind = content_type.partition(";")[0].strip().lower()
     if body.startswith(DOCUMENT_MARKS):
         return document_text(body)
@@ -46,6 +51,7 @@ def readable(body: bytes, content_type: str, url: str) -> str:
 
 def html_to_markdown(data: bytes | str, url: str | None = None) -> str:
     """A page's title and content, with links made absolute against `url`. Raises `NotText` past the limits."""
+    require("web", "a web page, which", NoReader)
     root = _parse(data if isinstance(data, str) else _decode(data))
     if root is None:
         return ""
@@ -66,7 +72,7 @@ def _decode(data: bytes, content_type: str | None = None) -> str:
     return html_to_unicode(content_type, data)[1]
 
 
-def _parse(text: str) -> Any:
+def _parse(text: str) -> "HtmlElement | None":
     from lxml import etree, html  # pyright: ignore[reportAttributeAccessIssue]
 
     if len(text) > MAX_HTML_CHARS or text.count("<") - text.count("</") > MAX_ELEMENTS:
@@ -79,7 +85,7 @@ def _parse(text: str) -> Any:
     return root
 
 
-def _drop(root: Any, *paths: str) -> None:
+def _drop(root: "HtmlElement", *paths: str) -> None:
     from lxml import etree  # pyright: ignore[reportAttributeAccessIssue]
 
     for path in paths:
@@ -88,7 +94,7 @@ def _drop(root: Any, *paths: str) -> None:
     etree.strip_elements(root, "pawl-dropped", with_tail=False)
 
 
-def _simplify(root: Any, base: str) -> None:
+def _simplify(root: "HtmlElement", base: str) -> None:
     from lxml import etree  # pyright: ignore[reportAttributeAccessIssue]
 
     for element in root.xpath("/*" * _KEPT_DEPTH):
@@ -117,7 +123,7 @@ def _absolute(base: str, link: str) -> str:
     return ""
 
 
-def _convert(root: Any) -> str:
+def _convert(root: "HtmlElement") -> str:
     from lxml import html
     from markdownify import ATX, MarkdownConverter
 

@@ -3,14 +3,16 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
+from ...common.http import async_http_client
 from ...common.sync_async import ASYNC
 from ..traits import NothingDone
 from .addresses import LOOKUP_SECONDS, host_of, is_private_host, leads_to_private, look_up, proxy_for
 
 if TYPE_CHECKING:
-    from httpx2 import URL
+    from httpx2 import URL, Response
 
 MAX_BYTES = 20_000_000
 CONNECT_SECONDS = 8
@@ -19,7 +21,7 @@ _HEADERS = {"User-Agent": "Mozilla/5.0 (compatible; Pawl)", "Accept-Encoding": "
 
 
 class PrivateAddress(Exception):
-    """Nothing was sent."""
+    """The address is private and was not approved, so nothing was sent."""
 
 
 @dataclass(frozen=True)
@@ -30,17 +32,19 @@ class Reply:
     redirect: str | None = None
 
 
-async def send(url: "URL", *, may_be_private: bool, json: Any = None, token: str | None = None) -> Reply:
+async def send(url: "URL", *, may_be_private: bool, json: object = None, token: str | None = None) -> Reply:
     """GET, or POST if there is `json`. Follows no redirect, keeps no cookie, and leaves the time limit to callers."""
     import httpx2
 
     proxy = await ASYNC.offload(proxy_for, url)
     targets = await _checked_targets(url, proxy, may_be_private)
-    # The connection goes to a number, so the server and its certificate need the name from here.
+    # The target is an IP address, so the host's name goes in the Host header, and in SNI for the certificate check.
     headers = {**_HEADERS, "Host": url.netloc.decode(), **({"Authorization": f"Bearer {token}"} if token else {})}
     request = {"headers": headers, "json": json, "extensions": {"sni_hostname": host_of(url)}}
+    timeout = httpx2.Timeout(None, connect=CONNECT_SECONDS)
+    new_client = partial(async_http_client, url.host, proxy=proxy, trust_env=False, timeout=timeout)
     try:
-        async with await ASYNC.offload(_client, proxy) as client:
+        async with await ASYNC.offload(new_client) as client:
             for target in targets:
                 try:
                     async with client.stream("GET" if json is None else "POST", target, **request) as response:
@@ -56,7 +60,7 @@ async def send(url: "URL", *, may_be_private: bool, json: Any = None, token: str
 
 
 async def _checked_targets(url: "URL", proxy: str | None, may_be_private: bool) -> list["URL"]:
-    """The name is looked up once and replaced by its numbers, so a second answer cannot lead somewhere else."""
+    """The URL with each of its host's IP addresses. DNS is asked once, so its answer cannot change after the check."""
     if not may_be_private and is_private_host(host_of(url)):
         raise PrivateAddress
     addresses = []
@@ -68,14 +72,7 @@ async def _checked_targets(url: "URL", proxy: str | None, may_be_private: bool) 
     return [url] if proxy else [url.copy_with(host=address) for address in addresses]
 
 
-def _client(proxy: str | None) -> Any:
-    import httpx2
-
-    timeout = httpx2.Timeout(None, connect=CONNECT_SECONDS)
-    return httpx2.AsyncClient(proxy=proxy, trust_env=False, verify=httpx2.create_ssl_context(), timeout=timeout)
-
-
-async def _read(response: Any) -> Reply:
+async def _read(response: "Response") -> Reply:
     if response.has_redirect_location:
         return Reply(response.status_code, redirect=response.headers["location"])
     body = bytearray()

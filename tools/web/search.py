@@ -1,12 +1,13 @@
-"""The search services. Each takes a query and gives its hits as (title, address, summary)."""
+"""The search services. Each takes a query and gives its hits."""
 
 import json
 import re
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...common.errors import UsageError
+from ...common.extras import require
 from ...common.sync_async import ASYNC
 from ..traits import NothingDone
 from .addresses import parse
@@ -20,7 +21,14 @@ MAX_HITS = 8
 MAX_QUERY_CHARS = 500
 _TITLE_CHARS, _SUMMARY_CHARS = 120, 240
 
-Hits = list[tuple[Any, Any, Any]]
+
+class SearchHit(NamedTuple):
+    title: str | None
+    url: str | None
+    summary: str | None
+
+
+Hits = list[SearchHit]
 Service = Callable[[str], Awaitable[Hits]]
 
 
@@ -55,23 +63,25 @@ async def search(service: Service, query: str) -> str:
         if url
     ]
     text = "\n\n".join(entries[:MAX_HITS])
-    # An address in a result may be fetched unasked, so a service must not hand the model's own back to it.
+    # The policy lets the model fetch an address from a result without asking. So an address that the model made up must
+    # not come back as a result.
     for address in re.findall(r"https?://[^\s\"'<>]+", query, re.IGNORECASE):
         text = re.sub(re.escape(address), "[the address in the query]", text, flags=re.IGNORECASE)
     return text or "No results. Try other words."
 
 
-def _line(text: Any, limit: int) -> str:
+def _line(text: object, limit: int) -> str:
     line = " ".join(str(text or "").split())
     return line if len(line) <= limit else f"{line[:limit]}…"
 
 
 def _ddgs(query: str) -> Hits:
+    require("web", "The keyless search", NothingDone)
     from ddgs import DDGS
     from ddgs.exceptions import DDGSException
 
     try:
-        return [(hit["title"], hit["href"], hit["body"]) for hit in DDGS().text(query, max_results=MAX_HITS)]
+        return [SearchHit(hit["title"], hit["href"], hit["body"]) for hit in DDGS().text(query, max_results=MAX_HITS)]
     except DDGSException:
         # Its text may quote the query, and does not tell an empty result from a blocked request.
         raise NothingDone(
@@ -87,14 +97,14 @@ async def _searxng(url: str, query: str) -> Hits:
     body = await _ask(endpoint.copy_merge_params({"q": query, "format": "json"}), advice)
     if not body["results"] and body.get("unresponsive_engines"):
         raise NothingDone("SearXNG found nothing, and some of its engines did not answer. Try again later.")
-    return [(hit.get("title"), hit.get("url"), hit.get("content")) for hit in body["results"]]
+    return [SearchHit(hit.get("title"), hit.get("url"), hit.get("content")) for hit in body["results"]]
 
 
 async def _bocha(url: str, api_key: str, query: str) -> Hits:
     advice = {401: "The user should check search_api_key.", 403: "The user should check the account's balance."}
     body = await _ask(parse(url), advice, json={"query": query, "count": MAX_HITS}, token=api_key)
     pages = body["data"].get("webPages") or {}
-    return [(hit.get("name"), hit.get("url"), hit.get("snippet")) for hit in pages.get("value") or []]
+    return [SearchHit(hit.get("name"), hit.get("url"), hit.get("snippet")) for hit in pages.get("value") or []]
 
 
 async def _ask(url: "URL", advice: dict[int, str], **request: Any) -> Any:

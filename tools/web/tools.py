@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import wraps
 from urllib.parse import urljoin
 
+from ...common.extras import require
 from ...common.sync_async import ASYNC, wait_for
 from ...common.text import NotText
 from ...policy.action import Action
@@ -37,10 +38,12 @@ def web_tools(
 
 async def fetch_url(url: str) -> str:
     """Read a web page or online PDF as Markdown."""
+    require("web", "Reading the web", NothingDone)
     own = target = parse(url)
     call = running_call.get()
     for hop in range(MAX_REDIRECTS + 1):
-        # Another port is another service. A scheme's default port is None, so http may still move to https.
+        # An approval covers the host and port that were asked for, not others that they redirect to. A default port
+        # is None, so a redirect from http to https is still covered.
         is_approved = bool(call and call.fingerprint) and (target.host, target.port) == (own.host, own.port)
         try:
             reply = await send(target, may_be_private=is_approved)

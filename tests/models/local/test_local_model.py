@@ -126,7 +126,7 @@ def test_importing_loads_nothing_heavy():
 
 def test_without_the_extra_both_ways_to_a_model_are_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
-    with pytest.raises(UsageError, match=r'pip install "\.\[local\]".*PAWL_BASE_URL'):
+    with pytest.raises(UsageError, match=r"PAWL_BASE_URL.*pip install .*\[local\]"):
         local_model()
 
 
