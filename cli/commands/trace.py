@@ -12,7 +12,7 @@ from ...agent.threads import views
 from ...common.events import listening
 from ...tracing.view import TraceEntry
 from ..options import json_option
-from ..terminal.progress import Progress, say
+from ..terminal.progress import PlainView, say
 from ..terminal.rows import cells, duration, fitted, print_row, width
 from ..terminal.text import as_json, call_line, counted
 
@@ -44,7 +44,7 @@ _DECIDED = {
 def trace(thread: str, json: bool) -> None:
     """Draw a thread's model calls, tool calls and decisions, with times, tokens and cost."""
     stored = stored_threads(data_folder())
-    with listening(Progress(None)):
+    with listening(PlainView(None)):
         traced = views.trace(stored, stored.get(thread))
     if json:
         print(as_json(traced))
