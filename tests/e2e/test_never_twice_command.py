@@ -127,7 +127,7 @@ def test_sigterm_ends_a_chat_in_a_terminal(pawl, provider):
 
 
 def test_the_fault_benchmark_in_short():
-    script = ROOT / "benchmarks" / "faults.py"
+    script = ROOT / "benchmarks" / "faults" / "run.py"
     done = subprocess.run([sys.executable, script, "--kills", "30", "--races", "6"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     for row in ("| kills | 15 | 15 | 15 |", "| races | 3 | 3 | 3 |", "| repeated effects | 0 | 0 |", ": 0 errors"):

@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass
 from importlib.metadata import distributions
 from pathlib import Path
 
-from speed_subjects import OURS, PEERS, SUBJECTS
-from speed_trials import WINDOW, Sizes
+from subjects import OURS, PEERS, SUBJECTS
+from trials import WINDOW, Sizes
 
 # By measure and subject, in seconds or bytes.
 Results = dict[tuple[str, str], float]

@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from speed_server import TASK, Script, control, passage
-from speed_subjects import Rig, Turn, opened, stock_graph
+from server import TASK, Script, control, passage
+from subjects import Rig, Turn, opened, stock_graph
 
 WINDOW = 8000
 Figures = dict[str, float]

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from faults_subjects import COMMAND, Action, act
 from scripted import Provider, Reply, calls, say
+from subjects import COMMAND, Action, act
 from warm import Process
 
 FAULTS = ("repeated effects", "lost results", "lost messages", "unapproved runs", "unresumable threads")

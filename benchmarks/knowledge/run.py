@@ -26,7 +26,7 @@ from pawl.tools.knowledge.passages import Passage
 from pawl.tools.knowledge.words import indexed
 
 # The even ones may be used for tuning; the odd ones are held out.
-QUESTIONS = json.loads(Path(__file__).with_name("knowledge_questions.json").read_bytes())
+QUESTIONS = json.loads(Path(__file__).with_name("questions.json").read_bytes())
 OURS = ["Pawl, text only", "Pawl, hybrid"]
 THEIRS = ["BM25Retriever", "BM25Retriever, Pawl's words", "InMemoryVectorStore"]
 

@@ -1,4 +1,4 @@
-"""Kills and races real processes, and counts what was repeated or lost. Run: python benchmarks/faults.py"""
+"""Kills and races real processes, and counts what was repeated or lost. Run: python benchmarks/faults/run.py"""
 
 import argparse
 import itertools
@@ -9,9 +9,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from faults_subjects import COMMAND, LIBRARY, SUBJECTS
-from faults_trial import FAULTS, PLACES, RACES, Trial
+sys.path.append(str(Path(__file__).parents[2] / "tests" / "support"))
+from subjects import COMMAND, LIBRARY, SUBJECTS
+from trial import FAULTS, PLACES, RACES, Trial
 
 CROWD = 16
 _ROWS = ("kills", *PLACES, "races", "racers refused", "effects", "uncertain calls", *FAULTS)

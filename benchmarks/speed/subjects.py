@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from speed_server import fetch_page
+from server import fetch_page
 
 STEPS = 100_000
 Hear = Callable[[str], None]

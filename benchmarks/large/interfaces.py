@@ -1,4 +1,4 @@
-"""Large jobs in the chat, over HTTP and on the page, in wall time: `python benchmarks/large_interfaces.py`."""
+"""Large jobs in the chat, over HTTP and on the page, in wall time: `python benchmarks/large/interfaces.py`."""
 
 import json
 import os
@@ -12,10 +12,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+sys.path.append(str(Path(__file__).parents[2] / "tests" / "support"))
 
-import large
 import pexpect
+import scenes
 from command import PAWL
 from playwright.sync_api import Page, expect, sync_playwright
 from scripted import Provider, Reply, Stream, delta, say
@@ -34,7 +34,7 @@ def model(body: dict[str, Any]) -> Reply:
     if verb == "write":
         words = (["**word** ", *["word "] * 48, "word.\n\n"] * int(rest)) + ["Finis"]
         return Stream([*(delta(content=word) for word in words), delta("stop")])
-    return say(f"pong{rest}") if verb == "ping" else large.model(body)
+    return say(f"pong{rest}") if verb == "ping" else scenes.model(body)
 
 
 def store_threads(tenths: int) -> str:
@@ -44,7 +44,7 @@ def store_threads(tenths: int) -> str:
             for number in range(1000 * tenths):
                 agent.threads.set_title(agent.threads.create(str(agent.workspace)).id, f"Chore {number}")
         for turn in range(5 * tenths):
-            agent.run(json.dumps(large.sums(97, 97 * turn)), "long")
+            agent.run(json.dumps(scenes.sums(97, 97 * turn)), "long")
         return agent.threads.get("long").id
 
 
@@ -76,7 +76,7 @@ def over_http(server: Served, thread: str, tenths: int) -> Jobs:
     yield "HTTP, 5,000 messages: the state", lambda: seen("pong1", server.sdk.threads.get_state(thread))
     yield "HTTP, 5,000 messages: a new one", lambda: seen("pong2", run(thread, "ping 2"))
     yield "HTTP, 10,000 threads: the latest 50", lambda: seen("Chore", latest(limit=50))
-    calls = json.dumps(large.sums(10 * tenths))
+    calls = json.dumps(scenes.sums(10 * tenths))
     yield "HTTP: 100 calls", lambda: seen(f"{tenths}0000", run(server.thread(), calls))
 
 
@@ -103,7 +103,7 @@ def on_page(page: Page, server: Served, thread: str, tenths: int) -> Jobs:
     page.locator("#new").click()
     yield "Page: a reply of 50,000 words", lambda: send(f"write {100 * tenths}", "Finis")
     page.locator("#new").click()
-    yield "Page, 100 calls: their cards", lambda: send(json.dumps(large.writes(10 * tenths, "asked")), "Approve all")
+    yield "Page, 100 calls: their cards", lambda: send(json.dumps(scenes.writes(10 * tenths, "asked")), "Approve all")
     yield "Page, 100 calls: approving all", lambda: press("Approve all", ".reply:has-text('Saw')")
 
 
@@ -116,7 +116,7 @@ def timed(jobs: Jobs) -> Iterator[tuple[str, str]]:
 
 def play(browser: Any, tenths: int) -> dict[str, str]:
     with tempfile.TemporaryDirectory() as folder, Provider(respond=model) as provider:
-        large.settle_in(folder, provider)
+        scenes.settle_in(folder, provider)
         thread = store_threads(tenths)
         rows = dict(timed(in_chat(thread, tenths)))
         server = Served()

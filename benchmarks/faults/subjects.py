@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-import faults_tools
+import logged_tools
 from langchain.agents import create_agent as stock_create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_openai import ChatOpenAI
@@ -28,7 +28,7 @@ def act(subject: str, thread: str, action: Action, is_async: bool, not_before: f
     if subject == COMMAND:
         _wait_until(not_before)
         if verb == "run":
-            return command("run", detail, "-t", thread, "--tools", faults_tools.__file__, "--allow", "note", "--json")
+            return command("run", detail, "-t", thread, "--tools", logged_tools.__file__, "--allow", "note", "--json")
         if verb == "resume":
             return command("resume", thread, "--json")
         ((request, decision),) = detail.items()
@@ -36,7 +36,7 @@ def act(subject: str, thread: str, action: Action, is_async: bool, not_before: f
 
     agent, config = _agent(subject), {"configurable": {"thread_id": thread}}
     _wait_until(not_before)
-    faults_tools.log("live")
+    logged_tools.log("live")
     try:
         if verb == "resume" and not agent.checkpointer.get_tuple(config):
             return {"status": "failed", "error": "no thread"}
@@ -61,7 +61,7 @@ def _agent(subject: str) -> Any:
     else:
         connection = sqlite3.connect(database, check_same_thread=False)
         create, model, saver = stock_create_agent, ChatOpenAI(**endpoint), SqliteSaver(connection)
-    return create(model, faults_tools.TOOLS, checkpointer=saver, middleware=[HumanInTheLoopMiddleware({"pay": True})])
+    return create(model, logged_tools.TOOLS, checkpointer=saver, middleware=[HumanInTheLoopMiddleware({"pay": True})])
 
 
 def _graph_input(verb: str, detail: Any) -> Any:

@@ -13,10 +13,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from speed_report import Results, plot, tables, write_page
-from speed_server import control, serving
-from speed_subjects import OURS, SUBJECTS
-from speed_trials import Sizes, check
+from report import Results, plot, tables, write_page
+from server import control, serving
+from subjects import OURS, SUBJECTS
+from trials import Sizes, check
 
 ROWS = ("short", "long", "chunk", "compacted", "reopen", "commands")
 SMALL = Sizes(long=30, compacted=100, chunks=500, turns=30, threads=300)
@@ -80,7 +80,7 @@ class Bench:
         print(f"{time.monotonic() - self.started:4.0f} s  {trial}: {subject}", file=sys.stderr)
         job = {"subject": subject, "trial": trial, "arguments": arguments, "url": self.url}
         job |= {"kept": str(self.folder / subject), "sizes": asdict(self.sizes)}
-        output = self._output([sys.executable, str(HERE / "speed_trials.py"), json.dumps(job)])
+        output = self._output([sys.executable, str(HERE / "trials.py"), json.dumps(job)])
         for measure, value in json.loads(output.splitlines()[-1]).items():
             self.samples[measure, subject].append(value)
 
@@ -142,7 +142,7 @@ def main() -> None:
             bench.reopen([subject for subject in subjects if subject in (*OURS, "langchain")])
         if "commands" in rows:
             bench.commands()
-    results, docs = bench.medians(), HERE.parent / "docs"
+    results, docs = bench.medians(), HERE.parents[1] / "docs"
     print(text := tables(results, options.sizes, options.repeats))
     if options.write:
         write_page(docs / "speed.md", text)

@@ -1,6 +1,6 @@
 """Many streaming threads at once, on `pawl serve` and on LangChain's `create_agent` under `langgraph dev`.
 
-Run: python benchmarks/load.py [--threads 200] [--runs 3] [--only pawl]. Everything stays on loopback.
+Run: python benchmarks/load/run.py [--threads 200] [--runs 3] [--only pawl]. Everything stays on loopback.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from typing import Any
 
 import psutil
 
-sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+sys.path.append(str(Path(__file__).parents[2] / "tests" / "support"))
 from command import PAWL, free_port, wait_until
 from scripted import Provider, call, say
 
@@ -107,7 +107,7 @@ def streamed_text(stream: bytes) -> str:
 def command_of(subject: str, folder: Path, port: int, threads: int) -> list[str]:
     if subject == "pawl":
         return [PAWL, "serve", "--port", str(port), "--max-runs", str(threads)]
-    graphs = {"agent": f"{Path(__file__).with_name('load_rival.py')}:agent"}
+    graphs = {"agent": f"{Path(__file__).with_name('rival.py')}:agent"}
     (folder / "langgraph.json").write_text(json.dumps({"dependencies": ["."], "graphs": graphs}))
     options = ["--port", str(port), "--n-jobs-per-worker", str(threads), "--server-log-level", "ERROR"]
     # Without its detector of blocking calls, which would only slow it.

@@ -1,4 +1,4 @@
-"""Each job at a tenth of its size and in full, with a scripted model: `python benchmarks/large.py [SCENE]...`."""
+"""Each job at a tenth of its size and in full, on a scripted model: `python benchmarks/large/scenes.py [SCENE]...`."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+sys.path.append(str(Path(__file__).parents[2] / "tests" / "support"))
 
 from scripted import Provider, Reply, calls, say
 from warm import Process, command
