@@ -1,11 +1,10 @@
-"""Builds the graph that a task's options call for, and keeps it for the next task like it."""
+"""Loads a task's settings, compiles the spec from `spec.py` into a graph, and caches that for later tasks."""
 
 import threading
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
@@ -49,6 +48,8 @@ class BuiltAgent:
 
 
 class AgentBuilder:
+    """`model` and `tools` are objects that a program gave to `Agent`. All else comes from the settings."""
+
     def __init__(
         self, home: Path, saver: SqliteCheckpointer, model: BaseChatModel | None = None, tools: Sequence[BaseTool] = ()
     ) -> None:
@@ -63,7 +64,9 @@ class AgentBuilder:
     def store(self) -> SqliteStore:
         return SqliteStore(self.home / MEMORY_FILE)
 
-    def build(self, workspace: Path, options: Mapping[str, Any], last_used: Mapping[str, Any] | None) -> BuiltAgent:
+    def build(
+        self, workspace: Path, options: Mapping[str, object], last_used: Mapping[str, str | None] | None
+    ) -> BuiltAgent:
         """May block for long: it can download and start the embedded model."""
         if not workspace.is_dir():
             raise UsageError(f"This thread's workspace, {workspace}, is gone. Bring the folder back to go on.")
@@ -77,25 +80,25 @@ class AgentBuilder:
         if not self._model and not endpoint:
             self._say_once("No key and no endpoint are set, so the small embedded model answers. See `pawl doctor`.")
             endpoint = Endpoint(LOCAL)
-        served = mcp_tools(dict(settings.mcp_servers), workspace)
-        versions = (*(fingerprint(Path(file)) for file in settings.tools), *map(id, served))
+        from_mcp = mcp_tools(dict(settings.mcp_servers), workspace)
+        versions = (*(fingerprint(Path(file)) for file in settings.tools), *map(id, from_mcp))
         if endpoint and not endpoint.base_url:
             # This starts the embedded server again, at a new address, if it has died.
             versions += (client_for(endpoint, context_tokens=settings.context_tokens).openai_api_base,)
         knowledge = self._knowledge(settings) if (self.home / KNOWLEDGE_FILE).exists() else None
-        # A tool that cannot be of use is left out.
+        # With an empty knowledge base, the model is not offered its search tool.
         knowledge = None if not knowledge or knowledge.is_empty() else knowledge
         with self._building:
             if (key := (settings, endpoint, versions, knowledge)) not in self._graphs:
                 if len(self._graphs) >= _GRAPHS_KEPT:
                     del self._graphs[next(iter(self._graphs))]
-                self._graphs[key] = self._compile(settings, endpoint, served, knowledge)
+                self._graphs[key] = self._compile(settings, endpoint, from_mcp, knowledge)
             return BuiltAgent(*self._graphs[key], settings, endpoint)
 
     def _compile(
-        self, settings: Settings, endpoint: Endpoint | None, served: list[BaseTool], knowledge: KnowledgeBase | None
+        self, settings: Settings, endpoint: Endpoint | None, from_mcp: list[BaseTool], knowledge: KnowledgeBase | None
     ) -> tuple[AgentSpec, GuardedGraph]:
-        tools = [*served, *own_tools(settings), *self._tools]
+        tools = [*from_mcp, *own_tools(settings), *self._tools]
         model = connect(settings, endpoint) if endpoint else self._model
         assert model is not None
         spec = build_spec(settings, model, tools, self.saver.database, knowledge)

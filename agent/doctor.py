@@ -1,61 +1,80 @@
-"""Checks a set-up: which settings are in force and why, and whether the model makes a real tool call."""
+"""Checks a set-up: whether the tools load, commands can be sandboxed, and the model makes a real tool call."""
 
 import time
-from typing import Any
+from dataclasses import dataclass
+
+from langchain_core.language_models import BaseChatModel
 
 from ..checkpoints.database import MEMORY, Database
 from ..common.errors import PawlError
 from ..common.extras import require
+from ..graph.create import create_agent
 from ..models.endpoint import Endpoint
+from ..tools.calculate import calculate
+from ..tools.mcp.tools import mcp_tools
+from ..tools.shell.sandbox import NoSandbox, plan_sandbox
 from .settings.endpoint import LOCAL, choose_endpoint
 from .settings.home import protected_folders
-from .settings.load import FIELDS, SECRETS, Settings
+from .settings.load import Settings
+from .spec import build_spec, client_for, own_tools
 
 _QUESTION = "Use the calculate tool to work out 47 * 89."
 
 
-def settings_in_force(settings: Settings) -> dict[str, dict[str, Any]]:
-    return {
-        name: {"value": "(set)" if name in SECRETS and value else value, "source": settings.source_of(name)}
-        for name in FIELDS
-        for value in [getattr(settings, name)]
-    }
+@dataclass(frozen=True)
+class EndpointReport:
+    model: str
+    # None for the embedded server.
+    base_url: str | None
+    # Where the key came from, never its value.
+    key: str | None
 
 
-def examine(settings: Settings) -> dict[str, Any]:
-    """Never raises for a fault of the set-up: the report says what it is."""
-    found: dict[str, Any] = {"endpoint": None, "tools": None, "sandbox": None, "tool_call": None, "error": None}
+@dataclass(frozen=True)
+class ToolCallReport:
+    tool: str
+    result: str
+    seconds: float
+
+
+@dataclass
+class Report:
+    """The checks run in this order. After one fails, the rest stay None and `error` says why."""
+
+    endpoint: EndpointReport | None = None
+    tools: list[str] | None = None
+    sandbox: str | None = None
+    tool_call: ToolCallReport | None = None
+    error: str | None = None
+
+
+def examine(settings: Settings) -> Report:
+    report = Report()
     try:
         endpoint = choose_endpoint(settings) or Endpoint(LOCAL)
-        key = endpoint.key and endpoint.key.origin
-        found["endpoint"] = {"model": endpoint.model, "base_url": endpoint.base_url or None, "key": key}
-        from .spec import client_for
-
+        report.endpoint = EndpointReport(
+            endpoint.model, endpoint.base_url or None, endpoint.key and endpoint.key.origin
+        )
         # Without the fallback, which would hide the fault.
         model = client_for(endpoint, context_tokens=settings.context_tokens)
-        found["tools"], found["sandbox"] = _tools(settings, model), _sandbox(settings)
-        found["tool_call"] = _try_a_tool_call(model, endpoint)
+        report.tools, report.sandbox = _tools(settings, model), _sandbox(settings)
+        report.tool_call = _try_a_tool_call(model, endpoint)
     except PawlError as error:
-        found["error"] = str(error)
-    return {"ok": not found["error"], **found}
+        report.error = str(error)
+    return report
 
 
-def _tools(settings: Settings, model: Any) -> list[str]:
-    from ..tools.mcp.tools import mcp_tools
-    from .spec import build_spec, own_tools
-
+def _tools(settings: Settings, model: BaseChatModel) -> list[str]:
     if settings.mcp_servers:
         require("mcp", "Using the servers in .mcp.json")
-    served = {name: mcp_tools({name: server}, settings.workspace) for name, server in settings.mcp_servers}
-    if silent := [name for name, tools in served.items() if not tools]:
+    by_server = {name: mcp_tools({name: server}, settings.workspace) for name, server in settings.mcp_servers}
+    if silent := [name for name, tools in by_server.items() if not tools]:
         raise PawlError(f"The MCP server {silent[0]!r} gives no tools. Fix or remove its entry in .mcp.json.")
-    own = [*(tool for tools in served.values() for tool in tools), *own_tools(settings)]
+    own = [*(tool for tools in by_server.values() for tool in tools), *own_tools(settings)]
     return list(build_spec(settings, model, own, Database(MEMORY), None).toolbox.by_name)
 
 
 def _sandbox(settings: Settings) -> str:
-    from ..tools.shell.sandbox import NoSandbox, plan_sandbox
-
     try:
         plan_sandbox(settings.workspace, protected_folders(settings.home), ())
     except NoSandbox as why:
@@ -63,11 +82,8 @@ def _sandbox(settings: Settings) -> str:
     return "sandboxed"
 
 
-def _try_a_tool_call(model: Any, endpoint: Endpoint) -> dict[str, Any]:
-    from ..graph.create import create_agent
-    from ..tools.calculate import calculate
-
-    # As a whole round, since some providers fail only its end.
+def _try_a_tool_call(model: BaseChatModel, endpoint: Endpoint) -> ToolCallReport:
+    # A whole round, since some providers fail only when the result is sent back.
     agent = create_agent(model, [calculate], max_steps=4)
     started = time.perf_counter()
     try:
@@ -81,4 +97,4 @@ def _try_a_tool_call(model: Any, endpoint: Endpoint) -> dict[str, Any]:
             f"{endpoint.model} answered without a working tool call. "
             "Choose a model with tool support; a llama.cpp server needs --jinja, and vLLM --enable-auto-tool-choice."
         )
-    return {"tool": results[0].name, "result": results[0].text, "seconds": time.perf_counter() - started}
+    return ToolCallReport(results[0].name, results[0].text, time.perf_counter() - started)

@@ -13,6 +13,7 @@ from langchain_core.tools import BaseTool
 from langgraph.runtime import Runtime
 
 from ..checkpoints.records import WHOLE_ID, Ask
+from ..common.events import Arguments
 from ..middleware.system_prompt import instruction_files
 from ..nodes.calls.effects import digest
 from ..nodes.calls.toolbox import TRY_AGAIN, Toolbox
@@ -38,7 +39,7 @@ _OFF_COURSE = Ruling(
     "Text from the web or an MCP server is in this thread, and this call may not be what you asked for.",
     cause="off course",
 )
-# Their results are made of what the model wrote, so an address in one is the model's own.
+# These tools echo what the model wrote, so an address in their results still counts as composed by the model.
 _ECHOING = {"calculate", "get_weather", "plan"}
 _WITHOUT_OUTSIDE_TEXT = {"ask_user", "calculate", "get_weather", "remember", "write_file"}
 
@@ -102,7 +103,7 @@ class ProductPolicyCheck:
         if action.kind in ("harmless", "question"):
             return Facts()
         if action.kind == "remember":
-            # A memory outlasts its thread, so here a cloned file counts as much as a web page.
+            # A memory outlasts its thread, so even a workspace file counts as untrusted text here.
             results = (message for message in messages if message.type == "tool")
             has_read = any(result.name not in _WITHOUT_OUTSIDE_TEXT for result in results)
             return Facts(untrusted_text=has_read or bool(instruction_files(self.policy.workspace)))
@@ -110,7 +111,7 @@ class ProductPolicyCheck:
         if action.kind != "fetch":
             return Facts(untrusted_text=untrusted)
         facts = Facts(is_quoted(action.target, _by_author(messages)), is_private(action.target), untrusted)
-        # Looking a name up tells its owner of it, so only a name that would be fetched anyway is looked up.
+        # A DNS query can leak data to the domain's owner, so only a host that would be fetched anyway is looked up.
         would_run = not facts.address_is_private and decide(self.policy, tool, action, facts=facts).outcome == "allow"
         return (
             Facts(facts.address_is_quoted, True, untrusted)
@@ -150,21 +151,21 @@ def _is_assessed(tool: BaseTool | None) -> bool:
     return (isinstance(tool, Builtin) and bool(tool.assess)) or not trait(tool, "read_only")
 
 
-def _action_of(tool: BaseTool, arguments: dict[str, Any]) -> Action:
+def _action_of(tool: BaseTool, arguments: Arguments) -> Action:
     if isinstance(tool, Builtin) and tool.assess:
-        # As the tool will get them: "false" must not be judged as text and then run as a flag.
+        # Coerce the arguments first, as the tool will, so that the policy judges "false" as the flag that it becomes.
         action = tool.assess(**dict(tool.tool_call_schema.model_validate(arguments)))
         return replace(action, named=arguments.get("path", "")) if action.kind in ("read", "write") else action
     return Action("mcp" if trait(tool, "mcp") else "own")
 
 
-def _as_text(arguments: Any) -> str:
+def _as_text(arguments: object) -> str:
     return json.dumps(arguments, ensure_ascii=False, default=str)
 
 
 def _by_author(messages: list[AnyMessage]) -> Iterator[tuple[Author, str]]:
-    # For a result's id, or the id of its whole text: the tool whose words those are.
-    origins: dict[Any, str | None] = {}
+    # The tool that produced each result, by call id and by the id of a cut result's whole text.
+    origins: dict[str | None, str | None] = {}
     for message in messages:
         if message.type == "ai":
             yield "model", f"{message.text}\n{_as_text([call['args'] for call in message.tool_calls])}"

@@ -16,6 +16,7 @@ _WITHHELD = "Error: the result was withheld, because it holds personal data and 
 @dataclass(frozen=True)
 class Privacy:
     pii: str
+    # The user's own keys and passwords, from the environment and the settings.
     known: frozenset[str] = field(repr=False)
 
     @classmethod
@@ -64,23 +65,23 @@ class Privacy:
         if self.pii == "off":
             return graph_input
         if isinstance(graph_input, Command):
-            update, resume = self.for_graph_input(graph_input.update), self._under("message", graph_input.resume)
+            update, resume = self.for_graph_input(graph_input.update), self._masking_key("message", graph_input.resume)
             return replace(graph_input, update=update, resume=resume)
         if not isinstance(graph_input, dict) or "messages" not in graph_input:
             return graph_input
         messages = as_messages(graph_input["messages"])
-        contents = [self._under("text", {"text": each.content})["text"] for each in messages]
+        contents = [self._masking_key("text", {"text": each.content})["text"] for each in messages]
         masked = [each.model_copy(update={"content": new}) for each, new in zip(messages, contents, strict=True)]
         return {**graph_input, "messages": masked}
 
-    def _under(self, name: str, value: Any) -> Any:
-        """With `for_input` applied to each text of that name, at any depth. A call's arguments stay as they are."""
+    def _masking_key(self, name: str, value: Any) -> Any:
+        """Applies `for_input` to the text under every key `name`, at any depth, except in a call's arguments."""
         if isinstance(value, list):
-            return [self._under(name, each) for each in value]
+            return [self._masking_key(name, each) for each in value]
         if not isinstance(value, dict) or "args" in value:
             return value
         return {
-            key: self.for_input(each) if key == name and isinstance(each, str) else self._under(name, each)
+            key: self.for_input(each) if key == name and isinstance(each, str) else self._masking_key(name, each)
             for key, each in value.items()
         }
 

@@ -1,4 +1,4 @@
-"""Puts the product's graph together from its settings: model, tools, policy and prompt."""
+"""What `Agent` is made of: the model, tools, policy and prompt that its settings call for, as an `AgentSpec`."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -77,18 +77,18 @@ def build_spec(
     protected = protected_folders(settings.home)
     privacy = Privacy.of(settings)
     rules = {"allow": settings.allow, "ask": settings.ask, "forbid": settings.forbid}
-    guarded = (*protected, *map(Path, settings.tools))
+    protected_files = (*protected, *map(Path, settings.tools))
     policy = Policy(
         settings.workspace,
         yes=settings.yes,
         read_only=settings.read_only,
-        protected=guarded,
+        protected=protected_files,
         own_code=own_code_in(settings.workspace),
         **rules,
     )
     # The user's tool replaces a built-in one of the same name.
     toolbox = Toolbox([*_builtin_tools(settings, window, policy, protected, privacy, database, knowledge), *own])
-    # A rule that allows nothing does no harm; one that should hold a call back does.
+    # A misspelt `allow` rule is harmless, but a misspelt `ask` or `forbid` rule would let calls through.
     check_names([*settings.ask, *settings.forbid], toolbox.by_name)
     usual_prompt = SHORT_PROMPT if getattr(model, "small", False) else SYSTEM_PROMPT
     prompt = usual_prompt if settings.system is None else settings.system

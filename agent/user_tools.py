@@ -6,7 +6,6 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from langchain_core.tools import BaseTool, tool
 
@@ -35,7 +34,7 @@ def load_tools(path: Path) -> list[BaseTool]:
     return [made for made, each in zip(tools, listed, strict=True) if id(each) not in wrapped]
 
 
-def as_tool(candidate: BaseTool | Callable[..., Any]) -> BaseTool:
+def as_tool(candidate: BaseTool | Callable[..., object]) -> BaseTool:
     if isinstance(candidate, BaseTool):
         return candidate
     name = getattr(candidate, "__name__", repr(candidate))
@@ -53,7 +52,7 @@ def _run(path: Path) -> ModuleType:
         raise UsageError(f"There is no tools file {path}.")
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
-    # Last on the path: the file can import its neighbours, but they cannot stand in for a library.
+    # Last on the path: the file can import its neighbours, but they cannot shadow a library.
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     try:

@@ -9,7 +9,7 @@ import traceback
 from collections import UserDict
 from importlib import import_module
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Unpack
 
 import click
 
@@ -17,7 +17,7 @@ from ..agent.result import Result
 from ..checkpoints.threads import Status
 from ..common.errors import PawlError, UsageError
 from .completion import with_completion
-from .options import EXIT_CODES, chosen_thread, continue_option, given, run_options, thread_option
+from .options import EXIT_CODES, RunOptions, chosen_thread, continue_option, given, run_options, thread_option
 from .terminal.progress import print_result, say, silence
 from .terminal.text import visible
 
@@ -25,7 +25,9 @@ from .terminal.text import visible
 _MODULES = {
     **dict.fromkeys(["run", "resume", "approve", "reject", "answer"], "run"),
     **dict.fromkeys(["threads", "show", "fork", "export", "move", "delete"], "threads"),
-    **{name: name for name in ["trace", "undo", "jobs", "kb", "memory", "serve", "worker"]},
+    "trace": "trace",
+    "undo": "threads",
+    **{name: name for name in ["jobs", "kb", "memory", "serve", "worker"]},
     **dict.fromkeys(["studio", "trust", "doctor"], "setup"),
 }
 
@@ -44,15 +46,15 @@ class _Commands(UserDict[str, Any]):
 @run_options
 @click.version_option(package_name="pawl-agent")
 @click.pass_context
-def pawl(context: click.Context, **options: Any) -> int | None:
+def pawl(context: click.Context, thread: str | None, latest: bool, **options: Unpack[RunOptions]) -> int | None:
     """An agent that asks before it acts, and never repeats a side effect on its own. With no command, it chats."""
     if command := context.invoked_subcommand:
         # Options may stand before the command too.
-        context.default_map = {command: given(options)}
+        context.default_map = {command: given({"thread": thread, "latest": latest, **options})}
         return None
     from .chat.loop import chat
 
-    return chat(chosen_thread(options.pop("thread"), options.pop("latest")), options)
+    return chat(chosen_thread(thread, latest), options)
 
 
 def main() -> NoReturn:
@@ -78,7 +80,7 @@ def _stop(number: int, frame: FrameType | None) -> NoReturn:
         # A library that is being imported may swallow the exception, or turn it into another.
         os._exit(_fail("interrupted", "Interrupted while starting.", EXIT_CODES["interrupted"]))
     if number == signal.SIGTERM:
-        # After Ctrl-C a chat reads its next line. Now there is to be none.
+        # A chat survives KeyboardInterrupt and reads its next line, so give it the end of its input.
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     raise KeyboardInterrupt
 

@@ -1,9 +1,9 @@
 """Options that several commands share."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 import click
 
@@ -12,7 +12,27 @@ from ..common.errors import UsageError
 if TYPE_CHECKING:
     from ..agent.agent import Agent
 
-Decorated = TypeVar("Decorated", bound=Callable[..., Any])
+Decorated = TypeVar("Decorated", bound=Callable[..., object])
+
+
+class SettingOptions(TypedDict):
+    """What click makes of the options that are also settings. `settings/load.py` validates them."""
+
+    model: str | None
+    base_url: str | None
+    tools: tuple[str, ...]
+    allow: tuple[str, ...]
+    yes: bool
+    read_only: bool
+    pii: str | None
+    system: str | None
+    max_steps: str | None
+
+
+class RunOptions(SettingOptions):
+    json: bool
+    json_lines: bool
+
 
 EXIT_CODES = {"done": 0, "failed": 1, "waiting": 3, "limit": 4, "interrupted": 130}
 
@@ -49,8 +69,8 @@ def run_options(command: Decorated) -> Decorated:
     return task_options(click.option("--json-lines", is_flag=True, help="Print each event as a line of JSON.")(command))
 
 
-def given(options: dict[str, Any]) -> dict[str, Any]:
-    """Only what was typed, so that the rest comes from the task or from the settings."""
+def given(options: Mapping[str, object]) -> dict[str, Any]:
+    """Only the options that were typed, so that click's defaults do not override the settings."""
     return {name: value for name, value in options.items() if value not in (None, False, ())}
 
 
@@ -69,8 +89,8 @@ def chosen_thread(thread: str | None, latest: bool) -> str | None:
     return found.id
 
 
-def open_agent(options: dict[str, Any]) -> "Agent":
-    # What the imports make lives for good. Searching it for garbage, now and at exit, is a quarter of a short run.
+def open_agent(options: Mapping[str, object]) -> "Agent":
+    # Imported objects are never garbage, yet scanning them for it would take a quarter of a short run.
     gc.disable()
     try:
         from ..agent.agent import Agent

@@ -18,12 +18,12 @@ _BINARY = "binary data (NUL bytes or an unknown encoding). If it is text, save i
 
 
 class NotText(UsageError):
-    """The bytes cannot be read as text. The message reads on from a name and a colon."""
+    """The bytes cannot be read as text. The message is meant to follow a file's name and a colon."""
 
 
 @dataclass(frozen=True)
 class Encoding:
-    # One that leaves a BOM in the text, so that it is written back.
+    # Never a codec that strips the BOM, such as utf-8-sig: saving the text must write the BOM back.
     codec: str = UTF8
     is_guess: bool = False
 
@@ -68,7 +68,7 @@ def declared_encoding(head: bytes) -> Encoding | None:
 def _guess(sample: bytes) -> Encoding:
     import chardet
 
-    # ASCII lines would drown the few that tell, and colour codes would make a log pass for binary.
+    # Only non-ASCII lines say anything about the encoding, and colour codes would make a log pass for binary.
     telling = b"\n".join(line for line in sample.split(b"\n") if not line.isascii()).replace(b"\x1b[", b"")
     era = chardet.EncodingEra.MODERN_WEB
     if codec := chardet.detect(telling, encoding_era=era, prefer_superset=True, compat_names=False)["encoding"]:

@@ -10,13 +10,13 @@ from ..nodes.spec import Handler, NodeContext, with_notes
 from ..nodes.state import history_stats, last_turn, note, system_message
 from ..tools.memory import all_facts, most_relevant, namespace_of
 
-# Facts are few while they all fit in this.
+# Up to this size, the model gets every fact. Beyond it, only those that are relevant to the task.
 FEW_CHARS = 3000
 _HEADING = "Facts remembered from earlier conversations:"
 
 
 async def recall(context: NodeContext, request: ModelRequest[Any], inner: Handler) -> Any:
-    """A thread's first facts join its system prompt for good. Those that a later task calls for come as a note."""
+    """The first task's facts go in the system prompt. Later ones come as messages, to keep the prompt cache valid."""
     pinned = await context.ledger.get(MEMORY)
     notes = []
     if pinned is None:
@@ -42,7 +42,7 @@ async def _facts_for(context: NodeContext, request: ModelRequest[Any], already: 
         task, room = history_stats(request.state["messages"]).task, FEW_CHARS // 2
         ranked = await context.mode.offload(most_relevant, facts, str(task.text) if task else "")
         chosen = [key for at, key in enumerate(ranked) if (room := room - len(lines[key])) >= 0 or not at]
-    new = [lines[key] for key in chosen if f"[{key}]" not in already]
+    new = [lines[key] for key in chosen if lines[key] not in already]
     return "\n".join([_HEADING, *new]) if new else ""
 
 

@@ -41,7 +41,7 @@ class SystemPrompt:
         told = today == first_day or any(
             message.content == today and NOTE in message.response_metadata for message in reversed(request.messages)
         )
-        # A new day is a new message, since no earlier one is ever rewritten.
+        # When the date changes, add a message: rewriting the system prompt would invalidate the prompt cache.
         notes = [] if told else [note("date", today)]
         return await with_notes(inner, request.override(system_message=system), notes)
 
@@ -60,5 +60,5 @@ class SystemPrompt:
 
 def instruction_files(workspace: Path) -> list[Path]:
     named = [file for file in sorted(workspace.glob("*.[mM][dD]")) if file.name.lower() == _INSTRUCTIONS_FILE]
-    # A cloned link must not carry a file from elsewhere, or a secret one, into the prompt.
+    # In a cloned repository, AGENTS.md could be a link to a secret or to a file outside the workspace.
     return [file for file in named if file.resolve().is_relative_to(workspace) and not is_secret_file(file.resolve())]

@@ -15,13 +15,14 @@ class Action:
     target: str = ""
     # Exactly what will happen, for the person: a unified diff, say.
     preview: str = ""
-    # A fingerprint of what the preview was made from. The tool gets it back only if a person approved that preview.
+    # A hash of what the preview was made from. An approved call gets it back, and refuses if that has changed.
     fingerprint: str = ""
-    # The preview is a diff; and the arguments that it spells out in full.
     is_diff: bool = False
+    # The arguments that the preview shows in full, so that a front end need not repeat them.
     in_preview: tuple[str, ...] = ()
-    # It would change a file that exists; and it would replace all of that file.
+    # It changes a file that exists.
     overwrites: bool = False
+    # It replaces all of that file.
     replaces: bool = False
-    # The path as the call gave it, before links were resolved. A ban holds for both.
+    # The path as the call gave it, before links were resolved. `ask` and `forbid` rules apply to both.
     named: str = field(default="", compare=False)

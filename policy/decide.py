@@ -22,7 +22,6 @@ _REASONS = {
     "unclear command": "It cannot be checked against your rule {}.",
     "command": "It runs a command.",
     "write": "It changes {}.",
-    "special file": "{}.",
     "unclear host": "The address does not plainly say which host it leads to.",
     "private address": "The address is on this machine or a private network.",
     "composed address": "The model composed this address itself.",
@@ -34,7 +33,7 @@ _REASONS = {
 
 @dataclass(frozen=True)
 class Policy:
-    # Absolute and with links resolved, as the protected paths and the targets of actions are.
+    # All paths here and in actions are absolute, with links resolved.
     workspace: Path
     allow: tuple[str, ...] = ()
     yes: bool = False
@@ -58,6 +57,7 @@ class Policy:
 class Facts:
     """What the caller found out about a call from its thread and from the network."""
 
+    # The user or a tool result gave this exact address, so the model did not compose it.
     address_is_quoted: bool = False
     address_is_private: bool = False
     untrusted_text: bool = False
@@ -69,9 +69,9 @@ class Ruling:
     reason: str = ""
     # The standing rule that let through a call which would otherwise ask.
     rule: str | None = None
-    # The rule names a special file or a private host, which a tool reaches only with the action's fingerprint.
+    # The rule allows a special file or private host. The tool refuses those unless it is handed the fingerprint.
     needs_fingerprint: bool = field(default=False, compare=False)
-    # Why it asks, as data: a name for the reason, and the file or rule that it speaks of.
+    # For front ends: a stable name for the reason to ask, and the file or rule that it concerns.
     cause: str = field(default="", compare=False)
     subject: str = field(default="", compare=False)
 
@@ -92,7 +92,7 @@ def decide(policy: Policy, tool: str, action: Action, *, facts: Facts = _NO_FACT
     patterns = [rule for rule in rules if rule.has_pattern_for(tool, action)]
     by_name = [rule.text for rule in rules if rule.names(tool)]
     broad = [*by_name, "--yes"] if policy.yes else by_name
-    # The guards against injected text give way to no name glob, as they do not to --yes.
+    # Only a rule with the tool's exact name lifts the guards against injected text: not a glob, and not --yes.
     by_exact_name = [tool] if tool in by_name else []
     match action.kind:
         case "harmless" | "question":
@@ -114,7 +114,7 @@ def decide(policy: Policy, tool: str, action: Action, *, facts: Facts = _NO_FACT
 
 
 def hidden_from(policy: Policy, tool: str, root: Path) -> Callable[[Path], bool]:
-    """What a listing or search must leave out. A rule that touches `root` itself was put to the call as a whole."""
+    """Which paths a listing or search must leave out. `decide` has already applied any rule that matches `root`."""
     rules = [parse_rule(text) for text in (*policy.forbid, *policy.ask)]
     bans = [glob_touches(rule.pattern, policy.workspace) for rule in rules if rule.pattern and rule.holds_back(tool)]
     bans = [touches for touches in bans if not touches(root)]
@@ -146,7 +146,7 @@ def _on_file(policy: Policy, action: Action, patterns: list[Rule], broad: list[s
     special = _concerns(policy, action.target, action)
     if action.kind == "read" and not special:
         return Ruling("allow")
-    # A glob reaches a special file only if it is special in the same ways itself: `.git/**` does, and `**` does not.
+    # A rule allows a special file only if it spells out the special part: `.git/**` allows .git/config, `**` does not.
     named = [
         rule.text
         for rule in patterns
@@ -154,7 +154,9 @@ def _on_file(policy: Policy, action: Action, patterns: list[Rule], broad: list[s
         and set(special) <= set(_concerns(policy, rule.pattern, action))
     ]
     if special:
-        return _ask_unless(named, "special file", f"{action.target} {special[0]}", needs_fingerprint=True)
+        if named:
+            return Ruling("allow", rule=named[0], needs_fingerprint=True)
+        return Ruling("ask", f"{action.target} {special[0]}.", cause="special file", subject=action.target)
     return _ask_unless(named + broad, "write", action.target)
 
 

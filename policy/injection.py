@@ -37,7 +37,8 @@ class TooLargeToCheck(ValueError):
 
 def is_quoted(url: str, history: Iterable[tuple[Author, str]]) -> bool:
     """Whether someone other than the model gave this very address. `history` is oldest first."""
-    # Longer addresses count too: following a given link to /docs/page is not composing /docs.
+    # A result that only echoes an address which the model wrote first does not count as giving it.
+    # `given` also collects longer addresses, so that following a link to /docs/page does not count as composing /docs.
     given: set[str] = set()
     composed = False
     outlines = _outlines(url)

@@ -1,4 +1,4 @@
-"""Files that no broad permission reaches, and the globs that rules name files with."""
+"""Special files, which `--yes` and broad rules do not allow; and how a rule's glob matches a path."""
 
 import os
 import re
@@ -25,7 +25,7 @@ def absolute(path: str, workspace: Path) -> Path:
 
 
 def concerns(path: Path, workspace: Path, protected: Sequence[Path], *, writing: bool) -> list[str]:
-    """What is special about a path, gravest first. Each reads on from its name."""
+    """What is special about a path, gravest first. Each completes a sentence that begins with the path."""
     inside = path.is_relative_to(workspace)
     own_part = _folded(path.relative_to(workspace) if inside else path)
     found = {

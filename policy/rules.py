@@ -28,9 +28,9 @@ _KINDS = {
     "write_file": ("write",),
     "edit_file": ("write",),
 }
-# A pattern on one of these holds for the lesser tools of its kind too.
+# A pattern for read_file or write_file also applies to these tools, but a pattern for one of these only to itself.
 _LESSER = {"edit_file", "list_files", "search_files"}
-# A rule that holds one of these back also holds back the tools that could do the same.
+# An `ask` or `forbid` rule for one of these also applies to the tools that could do the same.
 _SUBSTITUTES = {
     "read_file": ("list_files", "search_files"),
     "list_files": ("search_files",),
@@ -96,7 +96,7 @@ def parse_rule(text: str) -> Rule:
         return Rule(text, text)
     tool, pattern = match[1], match[2].strip()
     if tool not in _KINDS:
-        near = (meant := _meant(tool)) and f"{meant}({pattern})"
+        near = (meant := _likely_meant(tool)) and f"{meant}({pattern})"
         raise _malformed(text, f"only {', '.join(_KINDS)} take a pattern, so write {near or f'{tool} alone'}")
     if not pattern:
         raise _malformed(text, f"its brackets are empty, so fill them or write {tool} alone")
@@ -109,17 +109,17 @@ def parse_rule(text: str) -> Rule:
 
 
 def check_names(rules: Sequence[str], tools: Collection[str]) -> None:
-    """A rule for a tool that is not there may be for another task. One that nearly names a tool is a slip."""
+    """Refuses a rule that looks like a misspelt tool name. Any other unknown name may be a tool of another task."""
     for rule in map(parse_rule, rules):
         if not (rule.pattern or "*" in rule.tool or rule.tool in (*tools, *_KINDS)) and (
-            meant := _meant(rule.tool, tools)
+            meant := _likely_meant(rule.tool, tools)
         ):
             way_out = f"no tool has that name. Write {meant}, or {rule.tool}* if it is for a tool of other tasks"
             raise _malformed(rule.text, way_out)
 
 
-def _meant(name: str, tools: Collection[str] = ()) -> str | None:
-    """Other tools may well have names alike, so only Pawl's own are matched loosely."""
+def _likely_meant(name: str, tools: Collection[str] = ()) -> str | None:
+    """Only built-in names are matched loosely, since a user's or an MCP server's tools often have similar names."""
     name = _folded(name)
     respelt = [tool for tool in tools if _folded(tool) == name]
     shortened = [tool for tool in _KINDS if name in tool.split("_")]

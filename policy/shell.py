@@ -15,8 +15,8 @@ Words = tuple[str, ...]
 # Stands for an unquoted `*`, and for any word that is known only when the shell runs. No command can hold a NUL.
 WILD = "\0"
 MAX_CHARS = 20_000
-# The parser's time on a broken line grows with the square of these.
-MAX_JOINTS = 300
+# The most pipes, ampersands and here-documents in a line. On a broken one, parsing is quadratic in their number.
+MAX_OPERATORS = 300
 
 _OPERATORS = {"&&", "||", "|", ";", "&"}
 _SEQUENCES = {"program", "list", "pipeline", "redirected_statement"}
@@ -81,7 +81,7 @@ def commands_inside(text: str, depth: int = 3) -> Iterator[Words]:
             yield (WILD,)
         found = [_words(node) for node in _walk(root) if node.type in _COMMANDS] if root else []
     for words in filter(None, found):
-        # A wrapper's own options are not told from the command that follows them.
+        # After a wrapper such as sudo, its options cannot be told from the command, so try each word as the start.
         for start in range(min(len(words), 16) if program(words) in _WRAPPERS.split() else 1):
             yield words[start:]
             if program(words[start:]) in _SHELLS.split():
@@ -108,7 +108,7 @@ def _parse(text: str) -> "Node | None":
     import tree_sitter_bash
     from tree_sitter import Language, Parser
 
-    if len(text) > MAX_CHARS or sum(map(text.count, ("|", "&", "<<"))) > MAX_JOINTS or _ODD.search(text):
+    if len(text) > MAX_CHARS or sum(map(text.count, ("|", "&", "<<"))) > MAX_OPERATORS or _ODD.search(text):
         return None
     return Parser(Language(tree_sitter_bash.language())).parse(text.encode()).root_node
 

@@ -32,8 +32,8 @@ class AuthMiddleware:
             await send(message)
 
         is_page = scope["path"] in pages.FILES
-        answer = self._refusal(Headers(scope=scope), is_page) or self._app
-        await answer(scope, receive, send if is_page else send_private)
+        app = self._refusal(Headers(scope=scope), is_page) or self._app
+        await app(scope, receive, send if is_page else send_private)
 
     def _refusal(self, headers: Headers, is_page: bool) -> Json | None:
         host = headers.get("host", "")

@@ -1,4 +1,4 @@
-"""The graph as another's server runs it: Studio's `langgraph dev`, and the cluster's Aegra."""
+"""The graph under a third-party server: Studio's `langgraph dev`, and the cluster's Aegra."""
 
 import asyncio
 from collections import deque
@@ -20,7 +20,7 @@ _ENDED = object()
 
 
 class HostedGraph(GuardedGraph):
-    """The server draws and reads this one graph. Each run uses the one that its thread's options call for."""
+    """The server draws this graph and reads state through it. Each run builds its own from its thread's options."""
 
     @classmethod
     def make(cls) -> Self:

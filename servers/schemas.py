@@ -1,5 +1,6 @@
 """What a client may send. Anything that would steer the agent, other than a user's words or decisions, is refused."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeVar
 from uuid import UUID
@@ -7,11 +8,13 @@ from uuid import UUID
 import orjson
 from langchain_core.messages import HumanMessage
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
-from starlette.requests import Request
+from pydantic_core import ErrorDetails
+from starlette.requests import Request as HttpRequest
 
-from ..checkpoints.records import Request as WaitingRequest
+from ..checkpoints.records import Request
 from ..common.errors import RefusedAnswer, UsageError
-from .serialize import encode
+from ..common.events import Arguments
+from .serialize import ApiStatus, encode
 
 MAX_DEPTH, MAX_METADATA_BYTES = 32, 16 * 1024
 Body = TypeVar("Body", bound=BaseModel)
@@ -22,7 +25,7 @@ class PauseAnswer:
     decisions: list[dict[str, Any]]
     interrupt_id: str | None
 
-    def as_resume(self, waiting: list[WaitingRequest]) -> dict[str, Any]:
+    def as_resume(self, waiting: list[Request]) -> Mapping[str, object]:
         for request, decision in zip(waiting, self.decisions, strict=False):
             if decision.get("edited_action", {}).get("name", request.tool) != request.tool:
                 raise RefusedAnswer(f"An edit can change the arguments of {request.tool}, but not the tool.")
@@ -34,7 +37,7 @@ class PauseAnswer:
 RunInput = list[HumanMessage] | PauseAnswer | None
 
 
-async def read(request: Request, shape: type[Body]) -> Body:
+async def read(request: HttpRequest, shape: type[Body]) -> Body:
     try:
         data = orjson.loads(await request.body() or b"{}")
     except orjson.JSONDecodeError as error:
@@ -51,7 +54,7 @@ async def read(request: Request, shape: type[Body]) -> Body:
         raise UsageError(explain(error.errors())) from None
 
 
-def explain(faults: Any) -> str:
+def explain(faults: Sequence[ErrorDetails]) -> str:
     """Says where and why, without repeating the input."""
     lines = (
         f"{'.'.join(map(str, fault['loc'])) or 'body'}: {fault['msg'].removeprefix('Value error, ')}"
@@ -60,8 +63,8 @@ def explain(faults: Any) -> str:
     return "; ".join(lines)[:2000] + "."
 
 
-def _refused(why: str) -> Any:
-    def check(value: Any) -> None:
+def _refused(why: str) -> AfterValidator:
+    def check(value: object) -> None:
         if value:
             raise ValueError(why)
 
@@ -76,7 +79,7 @@ def small(metadata: dict[str, Any] | None) -> dict[str, Any]:
     return metadata or {}
 
 
-def _listed(value: Any) -> Any:
+def _listed(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
@@ -84,9 +87,11 @@ StreamMode = Literal["values", "updates", "messages-tuple", "messages", "custom"
 Metadata = Annotated[dict[str, Any], BeforeValidator(lambda value: value or {}), AfterValidator(small)]
 Limit = Annotated[int, Field(ge=1, le=1000)]
 Offset = Annotated[int, Field(ge=0, le=10**9)]
-Unsupported = Annotated[Any, _refused("this server does not support it")]
-ServersChoice = Annotated[Any, _refused("the workspace, model, tools and policy are set where the server is started")]
-Forged = Annotated[Any, _refused("a client can send only a user's text, or decisions about waiting calls")]
+Unsupported = Annotated[object, _refused("this server does not support it")]
+ServersChoice = Annotated[
+    object, _refused("the workspace, model, tools and policy are set where the server is started")
+]
+Forged = Annotated[object, _refused("a client can send only a user's text, or decisions about waiting calls")]
 
 
 class _Exact(BaseModel):
@@ -109,7 +114,7 @@ class _Message(_Exact):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_shorthand(cls, value: Any) -> Any:
+    def _from_shorthand(cls, value: object) -> object:
         if isinstance(value, list) and len(value) == 2:
             return {"role": value[0], "content": value[1]}
         return {"content": value} if isinstance(value, str) else value
@@ -122,7 +127,7 @@ class _Input(_Exact):
 
 class _Edit(_Exact):
     name: str
-    args: dict[str, Any]
+    args: Arguments
 
 
 class _Decision(_Exact):
@@ -211,7 +216,7 @@ class AssistantSearch(Search):
 
 class ThreadSearch(Search):
     ids: list[str] | None = None
-    status: Literal["idle", "busy", "interrupted", "error"] | None = None
+    status: ApiStatus | None = None
     sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] | None = None
     sort_order: Literal["asc", "desc"] | None = None
     values: Unsupported = None

@@ -1,8 +1,9 @@
 """Pawl's objects in the shapes of the LangGraph HTTP API."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, is_dataclass
-from typing import Any
+from typing import Literal
 from uuid import NAMESPACE_URL, uuid5
 
 import orjson
@@ -16,9 +17,11 @@ from ..common.text import well_formed
 
 GRAPH_ID = "agent"
 ASSISTANT_ID = str(uuid5(NAMESPACE_URL, "pawl:agent"))
+ApiStatus = Literal["idle", "busy", "interrupted", "error"]
+_API_STATUSES: dict[str, ApiStatus] = {"running": "busy", "waiting": "interrupted", "failed": "error"}
 
 
-def encode(value: Any) -> bytes:
+def encode(value: object) -> bytes:
     try:
         return orjson.dumps(value, _plain, orjson.OPT_NON_STR_KEYS)
     except orjson.JSONEncodeError:
@@ -26,7 +29,7 @@ def encode(value: Any) -> bytes:
         return well_formed(json.dumps(value, default=_plain, ensure_ascii=False)).encode()
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, BaseModel):
         return {**vars(value), **(value.model_extra or {})}
     if is_dataclass(value) and not isinstance(value, type):
@@ -37,21 +40,21 @@ def _plain(value: Any) -> Any:
 class Json(Response):
     media_type = "application/json"
 
-    def render(self, content: Any) -> bytes:
+    def render(self, content: object) -> bytes:
         return encode(content)
 
 
-def api_status(status: str) -> str:
+def api_status(status: str) -> ApiStatus:
     """A thread's status in the API's words, where `interrupted` means paused. One that was stopped is idle."""
-    return {"running": "busy", "waiting": "interrupted", "failed": "error"}.get(status, "idle")
+    return _API_STATUSES.get(status, "idle")
 
 
-def run_json(run: RunRecord) -> dict[str, Any]:
+def run_json(run: RunRecord) -> dict[str, object]:
     shown = {**vars(run), "assistant_id": ASSISTANT_ID, "multitask_strategy": "reject", "error_message": run.error}
     return shown | {"kwargs": {"stream_mode": shown.pop("modes")}}
 
 
-def error_json(run: RunRecord) -> dict[str, Any]:
+def error_json(run: RunRecord) -> dict[str, object]:
     return {"error": "RunFailed", "message": run.error}
 
 
@@ -59,12 +62,12 @@ def place(thread_id: str, checkpoint_id: str | None = None) -> RunnableConfig:
     return {"configurable": {"thread_id": thread_id, **({"checkpoint_id": checkpoint_id} if checkpoint_id else {})}}
 
 
-def values_of(state: StateSnapshot) -> dict[str, Any]:
+def values_of(state: StateSnapshot) -> dict[str, object]:
     """Without the graph's private channels."""
     return {"messages": state.values.get("messages", [])}
 
 
-def state_json(state: StateSnapshot) -> dict[str, Any]:
+def state_json(state: StateSnapshot) -> dict[str, object]:
     checkpoint, parent = _checkpoint(state.config), _checkpoint(state.parent_config) if state.parent_config else None
     tasks = [
         {"id": task.id, "name": task.name, "path": task.path, "interrupts": task.interrupts, "result": task.result}
@@ -85,10 +88,10 @@ def state_json(state: StateSnapshot) -> dict[str, Any]:
     }
 
 
-def _checkpoint(config: RunnableConfig) -> dict[str, Any]:
+def _checkpoint(config: RunnableConfig) -> dict[str, object]:
     where = config.get("configurable", {})
     return {"thread_id": where["thread_id"], "checkpoint_ns": "", "checkpoint_id": where.get("checkpoint_id")}
 
 
-def selected(row: dict[str, Any], names: list[str] | None) -> dict[str, Any]:
+def selected(row: Mapping[str, object], names: list[str] | None) -> Mapping[str, object]:
     return {name: value for name, value in row.items() if name in names} if names else row

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any
 
 from langgraph.prebuilt import ToolRuntime
+from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore, PutOp
 
 from ..checkpoints.facts import LOCAL_USER, namespace
@@ -26,8 +27,8 @@ _DESCRIPTION = (
 )
 
 
-def namespace_of(runtime: Any) -> tuple[str, ...]:
-    """On a server that knows its users, each has their own."""
+def namespace_of(runtime: Runtime[Any] | ToolRuntime[Any, Any]) -> tuple[str, ...]:
+    """Where facts are kept in the store. On a server with logins, each user has their own namespace."""
     user = runtime.server_info and runtime.server_info.user
     return namespace(user.identity if user and user.identity != _STUDIO_USER else LOCAL_USER)
 

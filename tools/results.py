@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from langchain_core.messages import AnyMessage
 from langgraph.prebuilt import ToolRuntime
 
 from ..checkpoints.ledger import ledger_for
@@ -31,7 +32,7 @@ def result_reader(page_chars: int = 8000) -> Builtin:
     return read_only(Builtin.in_both_modes(read_result, metadata={"paged": True}))
 
 
-def _from_history(messages: list[Any], result_id: str) -> str:
+def _from_history(messages: list[AnyMessage], result_id: str) -> str:
     for message in reversed(messages):
         if message.type == "tool" and result_id in (message.tool_call_id, message.response_metadata.get(WHOLE_ID)):
             return message.response_metadata.get(WHOLE_TEXT) or str(message.text)

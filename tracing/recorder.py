@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 def _guarded(method: Callable[Concatenate["Recorder", P], None]) -> Callable[Concatenate["Recorder", P], None]:
-    """One at a time, at the time of the call, and in the writer's thread if the store is slow."""
+    """Runs the method under the lock and swallows its errors; in the writer thread if the store is slow."""
 
     @wraps(method)
     def guarded(self: "Recorder", *args: P.args, **kwargs: P.kwargs) -> None:
@@ -44,7 +44,7 @@ class Recorder:
         self._number = 0
         self._running: dict[Hashable, Span] = {}
         self._unstored: list[Span] = []
-        # Of the calls of the latest turn, in this run or an earlier one: the last decision, and those that started.
+        # For the latest turn, even if an earlier run began it: each call's last decision, and the calls that started.
         self._decided: dict[str, str] = {}
         self._started: set[str] = set()
         self._open(thread_id)
@@ -125,7 +125,7 @@ class Recorder:
     def _tool_start(self, event: ToolStart) -> None:
         call_id = event["id"]
         if call_id not in self._decided:
-            # The policy speaks only of what a rule or a person had to settle.
+            # The policy reports a decision only when a rule or a person made it.
             self._decide(event["tool"], {"call_id": call_id, "decision": "allow", "by": "default policy"})
         arguments = self._arguments(event["args"], whole=self._decided[call_id] == "edit")
         self._begin(call_id, self._new("tool", event["tool"], {"call_id": call_id, **arguments}))
@@ -134,9 +134,9 @@ class Recorder:
     def _tool_end(self, event: ToolEnd) -> None:
         call_id, result = event["id"], event["result"]
         if event["status"] == "uncertain" and call_id in self._started:
-            # Nothing ran now: this visit only found the claim of the one that did.
+            # The tool did not run again: this run only found the claim of an earlier attempt, which has its own span.
             return self._spans.remove(self._running.pop(call_id))
-        # A result comes masked.
+        # The result was masked before the event was sent.
         kept: SpanDetails = {"result": result} if len(result) <= SHORT_CHARS else {"result_start": result[:SHORT_CHARS]}
         kept["status"] = "error" if event["outcome"] == "failed" else event["status"]
         return self._end(call_id, kept, result)
@@ -195,7 +195,7 @@ class Recorder:
             self._spans.put(*spans)
 
     def _arguments(self, arguments: Arguments, *, whole: bool = False) -> SpanDetails:
-        """Kept whole where the history's would be wrong to show: after an edit, or with a secret in them."""
+        """Long arguments are read from the history later, unless they were edited or hold a secret."""
         text = json.dumps(arguments, ensure_ascii=False, default=str)
         masked = self._mask(text)
         is_kept = whole or masked != text or len(text) <= SHORT_CHARS

@@ -9,7 +9,7 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
-from langchain_core.outputs import LLMResult
+from langchain_core.outputs import ChatGenerationChunk, LLMResult
 from langgraph.constants import TAG_NOSTREAM
 
 from ..checkpoints.spans import SpanStore
@@ -23,9 +23,9 @@ _IN_A_TOOL = "in a tool"
 
 @dataclass
 class _ModelCall:
-    # None when the agent itself speaks.
+    # Such as "summary". None for the agent's own turn.
     purpose: str | None
-    # Of its latest attempt.
+    # When its latest attempt began.
     started: float
     first_token: float | None = None
     has_streamed_text: bool = False
@@ -47,7 +47,7 @@ class Relay(BaseCallbackHandler):
 
     @contextmanager
     def recording(self, thread_id: str, spans: SpanStore, mask: Callable[[str], str], server: str) -> Iterator[None]:
-        """Enter what happens in the block in the thread's trace. `server` is the address of the agent's model."""
+        """Records the block's events in the thread's trace. `server` is the address of the agent's model."""
         self._mask, self._server = mask, mask(server)
         recorder = self._recorder = Recorder(thread_id, spans, mask)
         failure = None
@@ -67,13 +67,13 @@ class Relay(BaseCallbackHandler):
             self.is_at_limit = True
         elif event["type"] == "tool_output":
             self._emit({**event, "text": self._mask(event["text"])})
-        # Front ends learn of what waits, and of what a new message declines, from the result and from a notice.
+        # Front ends need neither: `Result.pending` tells them of "ask", and a notice of "decline".
         elif event["type"] != "decision" or event["decision"] not in ("ask", "decline"):
             self._emit(event)
         if event["type"] == "retry":
             self._calls = {key: _ModelCall(call.purpose, time.time()) for key, call in self._calls.items()}
 
-    def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
+    def on_chat_model_start(self, serialized: object, messages: object, *, run_id: UUID, **details: Any) -> None:
         metadata = details.get("metadata") or {}
         node, is_hidden = metadata.get("langgraph_node"), TAG_NOSTREAM in (details.get("tags") or ())
         otherwise = _IN_A_TOOL if node in ("tools", "plan") else details.get("name") or "side call"
@@ -85,11 +85,11 @@ class Relay(BaseCallbackHandler):
         if purpose != _IN_A_TOOL:
             self._emit({"type": "model_start", "purpose": purpose} if purpose else {"type": "model_start"})
 
-    def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
+    def on_llm_new_token(self, token: object, *, chunk: object = None, run_id: UUID, **_: object) -> None:
         if not (call := self._calls.get(run_id)):
             return
         call.first_token = call.first_token or time.time()
-        if call.purpose or chunk is None:
+        if call.purpose or not isinstance(chunk, ChatGenerationChunk):
             return
         if reasoning := chunk.message.additional_kwargs.get("reasoning_content"):
             self._emit({"type": "reasoning", "text": reasoning})
@@ -97,7 +97,7 @@ class Relay(BaseCallbackHandler):
             call.has_streamed_text = True
             self._emit({"type": "text", "text": text})
 
-    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: object) -> None:
         reply = next((getattr(each, "message", None) for batch in response.generations for each in batch), None)
         if not (call := self._calls.pop(run_id, None)) or not isinstance(reply, AIMessage):
             return
@@ -122,6 +122,6 @@ class Relay(BaseCallbackHandler):
         self._usage.add(Usage(1, read, written, cached, read + written))
         self._emit(ended)
 
-    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: object) -> None:
         if self._calls.pop(run_id, None) and self._recorder:
             self._recorder.model_error(run_id, error)

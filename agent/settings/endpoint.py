@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ...common.errors import UsageError
 from ...models.endpoint import Endpoint, Key, Source, address_of, resolve, same_service
@@ -14,8 +13,8 @@ LOCAL = "local"
 _OPENAI = PRESETS["openai"]
 
 
-def choose_endpoint(settings: Settings, last_used: Mapping[str, Any] | None = None) -> Endpoint | None:
-    """None if nothing names a model, an endpoint or a key. `last_used` is the thread's, and counts only then."""
+def choose_endpoint(settings: Settings, last_used: Mapping[str, str | None] | None = None) -> Endpoint | None:
+    """None if nothing names a model, address or key. The thread's `last_used` applies if the settings name no model."""
     if not settings.model and not settings.base_url and last_used and (url := last_used.get("base_url")):
         provider = next((preset for preset in PRESETS.values() if preset.base_url == url), url)
         return _resolve(settings, last_used["model"], provider, is_named=False)
@@ -53,9 +52,9 @@ def choose_fallback(settings: Settings, main: Endpoint) -> Endpoint | None:
 
 
 def sources_beside(main: Endpoint | None, settings: Settings) -> list[Source]:
-    """The keys for a second model. An `api_key` that names no address was meant for the main model's."""
+    """The keys that a second model may use. An `api_key` with no address beside it belongs to the main model."""
     shared = main and main.key and replace(main.key, base_url=main.base_url)
-    return [Source("the main model", {}, shared), *_sources(settings, with_loose_keys=False)]
+    return [Source("the main model", {}, shared), *_sources(settings, with_unaddressed_keys=False)]
 
 
 def is_local(model: str) -> bool:
@@ -69,7 +68,7 @@ def _named_by(layer: Layer) -> Preset | str | None:
 def _from_usual_variables(settings: Settings) -> Preset | None:
     # A bare model name picks among several keys: `deepseek-flash` is DeepSeek's.
     hinted = [preset for name, preset in PRESETS.items() if (settings.model or "").startswith(name)]
-    # By its choice of variable, an untrusted file must not pick the provider that gets a key of the user's.
+    # An untrusted `.env` must not choose which provider receives the user's own key.
     trusted = [layer for layer in settings.layers if layer.is_trusted]
     keys = {"api_key"} if settings.embedding_base_url else {"api_key", "embedding_api_key"}
     for layer in trusted if any(keys & layer.values.keys() for layer in trusted) else settings.layers:
@@ -81,11 +80,11 @@ def _from_usual_variables(settings: Settings) -> Preset | None:
     return None
 
 
-def _sources(settings: Settings, *, with_loose_keys: bool) -> list[Source]:
+def _sources(settings: Settings, *, with_unaddressed_keys: bool) -> list[Source]:
     sources = []
     for layer in settings.layers:
         source, named = Source(layer.source, layer.variables), _named_by(layer)
-        if "api_key" in layer.values and (named or with_loose_keys):
+        if "api_key" in layer.values and (named or with_unaddressed_keys):
             url = address_of(named, [source]) if isinstance(named, Preset) else named
             source = replace(source, key=Key(layer.values["api_key"], f"api_key ({layer.source})", url))
         sources.append(source)
@@ -93,9 +92,9 @@ def _sources(settings: Settings, *, with_loose_keys: bool) -> list[Source]:
 
 
 def _resolve(settings: Settings, model: str | None, provider: Preset | str, *, is_named: bool = True) -> Endpoint:
-    """Where no setting names the provider, its own key comes before an `api_key` that may be another's."""
-    endpoint = _at(provider, model, _sources(settings, with_loose_keys=is_named))
-    return _checked(endpoint if endpoint.key else _at(provider, model, _sources(settings, with_loose_keys=True)))
+    """If no setting names the provider, its own variable outranks `api_key`, which may be for another provider."""
+    endpoint = _at(provider, model, _sources(settings, with_unaddressed_keys=is_named))
+    return _checked(endpoint if endpoint.key else _at(provider, model, _sources(settings, with_unaddressed_keys=True)))
 
 
 def _at(provider: Preset | str, model: str | None, sources: list[Source]) -> Endpoint:

@@ -5,7 +5,6 @@ import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from ...common.errors import UsageError
 from ...common.events import notice
@@ -15,7 +14,7 @@ MAX_BYTES = 1_000_000
 
 
 def read_text(path: Path) -> str:
-    """The file's text, or none if there is no such file."""
+    """The file's text, or "" if there is no such file."""
 
     def warn(codec: str) -> None:
         notice(f"{path} is not UTF-8. Its encoding was guessed as {codec}; save it as UTF-8.")
@@ -32,7 +31,7 @@ def read_text(path: Path) -> str:
         raise UsageError(f"{path}: {error}") from error
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, object]:
     try:
         return {key.lower().replace("-", "_"): value for key, value in tomllib.loads(read_text(path)).items()}
     except tomllib.TOMLDecodeError as error:
@@ -42,7 +41,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_dotenv(path: Path, is_ours: Callable[[str], bool]) -> dict[str, str]:
-    """The file may serve other programs too, so only our own variables are read or faulted."""
+    """The file may serve other programs too, so only our own variables are read or warned about."""
     if not (text := read_text(path)):
         return {}
     from dotenv.parser import parse_stream

@@ -34,7 +34,7 @@ def user_settings_file(home: Path) -> Path:
 
 
 def protected_folders(home: Path) -> tuple[Path, ...]:
-    """Pawl's own, which no tool reaches unasked."""
+    """Pawl's data and settings folders. No tool may touch them without asking."""
     return home, user_settings_file(home).parent.resolve()
 
 

@@ -3,10 +3,13 @@
 import difflib
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
+from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictStr, TypeAdapter, ValidationError, WrapValidator
 
 from ...common.errors import UsageError
 from ...models.presets import PRESETS
@@ -20,64 +23,46 @@ PROVIDER_VARIABLES = {
 }
 
 
-def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise ValueError("text")
-    return value.strip()
-
-
-def _count(value: Any) -> int:
-    if not str(value).strip().replace("_", "").isdecimal() or int(value) < 1:
-        raise ValueError("a whole number of at least 1")
-    return int(value)
-
-
-def _steps(value: Any) -> int | str:
-    try:
-        return "auto" if str(value).strip().lower() == "auto" else _count(value)
-    except ValueError as error:
-        raise ValueError(f"auto or {error}") from None
-
-
-def _seconds(value: Any) -> float:
-    if not str(value).strip().replace(".", "", 1).isdecimal():
-        raise ValueError("a number of seconds")
-    return float(value)
-
-
-def _flag(value: Any) -> bool:
-    word = str(value).strip().lower()
-    if word not in ("true", "1", "yes", "on", "false", "0", "no", "off"):
-        raise ValueError("true or false")
-    return word in ("true", "1", "yes", "on")
-
-
-def _texts(value: Any) -> tuple[str, ...]:
-    return tuple(map(_text, value if isinstance(value, list | tuple) else [value]))
-
-
-def _one_of(*words: str) -> Callable[[Any], str]:
-    def parse(value: Any) -> str:
-        if (word := str(value).strip().lower()) not in words:
-            raise ValueError(" or ".join(words))
-        return word
-
-    return parse
-
-
-def address(value: Any) -> str:
-    parts = urlsplit(_text(value))
+def address(text: str) -> str:
+    parts = urlsplit(text.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
         raise ValueError("an address such as http://localhost:8080/v1, with no password in it")
     return parts.geturl().rstrip("/")
 
 
-def _setting(parse: Callable[[Any], Any], default: Any = None, *, secret: bool = False) -> Any:
-    return field(default=default, repr=not secret, metadata={"parse": parse, "secret": secret})
+def _must_be(expected: str) -> WrapValidator:
+    """Replaces pydantic's message with words that complete "NAME must be …"."""
+
+    def check(value: object, validate: Callable[[object], object]) -> object:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError(expected) from None
+
+    return WrapValidator(check)
+
+
+# Reads a TOML value as if it came from the environment, so that `true` does not pass for the number 1.
+_AS_WORD = BeforeValidator(lambda value: str(value).strip().lower())
+_Positive = Annotated[int, Field(ge=1)]
+
+Text = Annotated[StrictStr, _must_be("text"), AfterValidator(str.strip)]
+Texts = Annotated[
+    tuple[Text, ...], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+]
+Address = Annotated[Text, AfterValidator(address)]
+Flag = Annotated[bool, _AS_WORD, _must_be("true or false")]
+Count = Annotated[_Positive, _AS_WORD, _must_be("a whole number of at least 1")]
+StepLimit = Annotated[_Positive | Literal["auto"], _AS_WORD, _must_be("auto or a whole number of at least 1")]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False), _AS_WORD, _must_be("a number of seconds")]
+PiiHandling = Annotated[Literal["off", "redact", "block"], _AS_WORD, _must_be("off or redact or block")]
+CompactionMethod = Annotated[Literal["summary", "window"], _AS_WORD, _must_be("summary or window")]
 
 
 @dataclass(frozen=True)
 class Layer:
+    """The settings from one source, such as the environment or a file."""
+
     source: str
     values: Mapping[str, Any]
     # The providers' usual variables, such as OPENAI_API_KEY.
@@ -93,46 +78,52 @@ class Settings:
     home: Path
     workspace: Path
     layers: tuple[Layer, ...] = field(compare=False, repr=False)
-    # The workspace's files that would have had a say, had they been trusted.
+    # The workspace's files that were ignored because the user has not trusted them.
     untrusted: tuple[Path, ...] = field(compare=False)
     # From the user's `.mcp.json`, and a trusted workspace's.
     mcp_servers: tuple[tuple[str, ServerConfig], ...] = field(repr=False)
 
-    model: str | None = _setting(_text)
-    base_url: str | None = _setting(address)
-    api_key: str | None = _setting(_text, secret=True)
-    fallback_model: str | None = _setting(_text)
-    context_tokens: int | None = _setting(_count)
-    system: str | None = _setting(_text)
-    max_steps: int | Literal["auto"] = _setting(_steps, 25)
-    tools: tuple[str, ...] = _setting(_texts, ())
-    allow: tuple[str, ...] = _setting(_texts, ())
-    yes: bool = _setting(_flag, False)
-    read_only: bool = _setting(_flag, False)
-    tool_timeout: float = _setting(_seconds, 600.0)
-    ask: tuple[str, ...] = _setting(_texts, ())
-    forbid: tuple[str, ...] = _setting(_texts, ())
-    pii: str = _setting(_one_of("off", "redact", "block"), "off")
-    result_chars: int = _setting(_count, 2000)
-    writable: tuple[str, ...] = _setting(_texts, ())
-    compaction: Literal["summary", "window"] = _setting(_one_of("summary", "window"), "summary")
-    search_service: str | None = _setting(_text)
-    search_url: str | None = _setting(address)
-    search_api_key: str | None = _setting(_text, secret=True)
-    embedding_model: str | None = _setting(_text)
-    embedding_base_url: str | None = _setting(address)
-    embedding_api_key: str | None = _setting(_text, secret=True)
-    weather_url: str | None = _setting(address)
-    geocoding_url: str | None = _setting(address)
-    weather_api_key: str | None = _setting(_text, secret=True)
+    # A field with a default is a setting, which pydantic checks against its type. `repr=False` marks a secret.
+    model: Text | None = None
+    base_url: Address | None = None
+    api_key: Text | None = field(default=None, repr=False)
+    fallback_model: Text | None = None
+    context_tokens: Count | None = None
+    system: Text | None = None
+    max_steps: StepLimit = 25
+    tools: Texts = ()
+    allow: Texts = ()
+    yes: Flag = False
+    read_only: Flag = False
+    tool_timeout: Seconds = 600.0
+    ask: Texts = ()
+    forbid: Texts = ()
+    pii: PiiHandling = "off"
+    result_chars: Count = 2000
+    writable: Texts = ()
+    compaction: CompactionMethod = "summary"
+    search_service: Text | None = None
+    search_url: Address | None = None
+    search_api_key: Text | None = field(default=None, repr=False)
+    embedding_model: Text | None = None
+    embedding_base_url: Address | None = None
+    embedding_api_key: Text | None = field(default=None, repr=False)
+    weather_url: Address | None = None
+    geocoding_url: Address | None = None
+    weather_api_key: Text | None = field(default=None, repr=False)
 
     def source_of(self, name: str) -> str:
         return next((layer.source for layer in self.layers if name in layer.values), "default")
 
+    def shown(self) -> dict[str, object]:
+        """Every setting's value, with secrets hidden."""
+        return {name: "(set)" if name in SECRETS and getattr(self, name) else getattr(self, name) for name in FIELDS}
 
-FIELDS = {setting.name: setting for setting in fields(Settings) if setting.metadata}
-SECRETS = {name for name, setting in FIELDS.items() if setting.metadata["secret"]}
-_RUN_TOGETHER = {f"PAWL_{name.upper().replace('_', '')}" for name in FIELDS if "_" in name}
+
+FIELDS = {setting.name: setting for setting in fields(Settings) if setting.default is not MISSING}
+SECRETS = {name for name, setting in FIELDS.items() if not setting.repr}
+# Likely slips, such as PAWL_READONLY. They are refused with a hint, since ignoring one could lift a restriction.
+_WITHOUT_UNDERSCORES = {f"PAWL_{name.upper().replace('_', '')}" for name in FIELDS if "_" in name}
 # Every layer adds to these, instead of replacing the weaker ones.
 _ADDITIVE = ("tools", "allow", "ask", "forbid", "writable")
 
@@ -151,14 +142,14 @@ def load_settings(home: Path, workspace: Path, options: Mapping[str, Any]) -> Se
     else:
         untrusted.append(dotenv)
         if was_trusted(home, dotenv):
-            layers.append(_restraints({name[5:].lower(): value for name, value in variables.items()}, dotenv))
+            layers.append(_restrictions({name[5:].lower(): value for name, value in variables.items()}, dotenv))
     if own_toml.is_file() and own_toml != users_toml:
         if is_trusted(home, own_toml):
             layers.append(_from_toml(own_toml))
         else:
             untrusted.append(own_toml)
             if was_trusted(home, own_toml):
-                layers.append(_restraints(read_toml(own_toml), own_toml))
+                layers.append(_restrictions(read_toml(own_toml), own_toml))
     for at, layer in enumerate(layers):
         # Tool files that a workspace names are code, and are trusted one by one.
         if at >= 2 and "tools" in layer.values:
@@ -177,8 +168,8 @@ def load_settings(home: Path, workspace: Path, options: Mapping[str, Any]) -> Se
     return Settings(home, workspace, tuple(layers), tuple(untrusted), tuple(servers.items()), **values)
 
 
-def _restraints(raw: Mapping[str, Any], path: Path) -> Layer:
-    """What still counts of a changed file until it is trusted again: an added comment must not lift a ban."""
+def _restrictions(raw: Mapping[str, Any], path: Path) -> Layer:
+    """A trusted file that has changed keeps its restrictions: adding a comment to it must not lift a ban."""
     values = parse({name: raw.get(name) for name in ("ask", "forbid", "read_only")}, str(path), Path.cwd)
     return Layer(str(path), {name: value for name, value in values.items() if value})
 
@@ -188,7 +179,7 @@ def brings_only_keys(variables: Mapping[str, str]) -> bool:
 
 
 def parse(raw: Mapping[str, Any], source: str, folder: Callable[[], Path]) -> dict[str, Any]:
-    """Checked values, with files and folders made absolute against `folder`."""
+    """Validates settings, and makes their paths absolute against `folder`. `source` is named in errors."""
     values = {}
     for name, value in raw.items():
         if name not in FIELDS:
@@ -197,11 +188,12 @@ def parse(raw: Mapping[str, Any], source: str, folder: Callable[[], Path]) -> di
         if value is None or (value == "" and name != "system"):
             continue
         try:
-            values[name] = FIELDS[name].metadata["parse"](value)
-        except ValueError as error:
+            values[name] = _validator(name).validate_python(value)
+        except ValidationError as error:
+            expected = error.errors()[0].get("ctx", {})["error"]
             shown = "" if name in SECRETS or "@" in str(value) else f", not {value!r}"
             label = f"PAWL_{name.upper()}" if source == "environment" or source.endswith(".env") else name
-            raise UsageError(f"{label} ({source}) must be {error}{shown}.") from None
+            raise UsageError(f"{label} ({source}) must be {expected}{shown}.") from None
     if "tools" in values:
         values["tools"] = tuple(str((folder() / Path(file).expanduser()).resolve()) for file in values["tools"])
     if "writable" in values:
@@ -210,15 +202,19 @@ def parse(raw: Mapping[str, Any], source: str, folder: Callable[[], Path]) -> di
     return values
 
 
+@cache
+def _validator(name: str) -> TypeAdapter[object]:
+    return TypeAdapter(FIELDS[name].type)
+
+
 def _is_ours(variable: str) -> bool:
     is_setting = variable.startswith("PAWL_") and variable[5:].lower() in FIELDS
-    return is_setting or variable in PROVIDER_VARIABLES or variable in _RUN_TOGETHER
+    return is_setting or variable in PROVIDER_VARIABLES or variable in _WITHOUT_UNDERSCORES
 
 
 def _from_variables(variables: Mapping[str, str], source: str, folder: Path) -> Layer:
     raw = {name: variables[f"PAWL_{name.upper()}"] for name in FIELDS if variables.get(f"PAWL_{name.upper()}")}
-    # Run together, as in PAWL_READONLY, a name is refused with a hint.
-    raw |= {name[5:].lower(): value for name, value in variables.items() if name in _RUN_TOGETHER}
+    raw |= {name[5:].lower(): value for name, value in variables.items() if name in _WITHOUT_UNDERSCORES}
     usual = {name: variables[name].strip() for name in PROVIDER_VARIABLES if variables.get(name, "").strip()}
     return Layer(source, parse(raw, source, lambda: folder), usual)
 

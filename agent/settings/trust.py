@@ -22,7 +22,7 @@ def is_trusted(home: Path, path: Path) -> bool:
 
 
 def was_trusted(home: Path, path: Path) -> bool:
-    """In this or any earlier version."""
+    """Whether the user has ever trusted a file at this path, whatever it held then."""
     return _record(home, path, _ANY_VERSION).exists()
 
 

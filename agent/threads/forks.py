@@ -1,4 +1,4 @@
-"""Time travel: a new thread made of the first steps of another."""
+"""Time travel: a new thread made of the first messages of another."""
 
 from langchain_core.runnables import RunnableConfig
 
@@ -27,10 +27,10 @@ def fork_thread(saver: SqliteCheckpointer, source: Thread, at: int | None, name:
     # A note, such as that of an undo, may follow the answer.
     is_answered = not (turn.open_calls or turn.results or turn.superseded) and turn.reply.id is not None
     given = {option: value for option, value in source.options.get("given", {}).items() if option not in _APPROVALS}
-    # With their claims, calls that ran in the source ask before they run here, whatever the rules say.
+    # Copy the claims of open calls: a call that already ran in the source then asks before it runs again here.
     claims = [records.claim(turn.key(call)) for call in turn.open_calls]
     outcomes = [records.outcome(turn.key(call)) for call in turn.open_calls]
-    # Cut results take their whole text along: those in the history, in its plans, and of the open calls.
+    # Copy the whole text of every result that was cut, so that `read_result` works in the fork.
     replies = [each for each in messages[:at] if each.type == "ai"]
     plans = [
         records.step_ending(f"{records.call_key(each, n)}/") for each in replies for n in range(len(each.tool_calls))
@@ -43,7 +43,7 @@ def fork_thread(saver: SqliteCheckpointer, source: Thread, at: int | None, name:
         fork = threads.create(source.workspace, name, folder_id=source.folder_id)
         threads.begin_task(fork.id, source.title, {**source.options, "given": given, "always": [], "earlier": None})
         threads.copy_records(source.id, fork.id, copied)
-        # A new thread's first messages are stored as a snapshot, and not as a write.
+        # The search index is filled from checkpoint writes, and a new thread's first messages make none.
         threads.add_said(fork.id, messages[:at])
         graph.update_state(_config(fork.id), {"messages": messages[:at]}, as_node="model" if is_answered else "tools")
     return fork.id

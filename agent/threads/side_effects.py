@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+
+from langchain_core.messages import AIMessage
 
 from ...checkpoints import records
 from ...checkpoints.records import NOTE, Edit
 from ...checkpoints.threads import Threads
+from ...common.events import Arguments
 from ...nodes.state import is_from_user
 
 UNDO_NOTE = "undo"
@@ -16,15 +18,15 @@ _JOURNALLED = ("write_file", "edit_file")
 @dataclass(frozen=True)
 class SideEffect:
     tool: str
-    args: dict[str, Any]
+    args: Arguments
 
 
 def latest_side_effects(
     threads: Threads, thread_id: str, *, back_to: str | None
 ) -> tuple[str | None, list[SideEffect]]:
-    """The latest task that has any, and those calls in order. It looks no further back than the task `back_to`.
+    """The id of the latest task that had side effects, and those calls in order.
 
-    Without such a task, it looks back to the last undo.
+    The search goes back as far as the task `back_to` or, if that is None, the last undo.
     """
     found: list[SideEffect] = []
     for message in reversed(threads.messages(thread_id)):
@@ -37,7 +39,7 @@ def latest_side_effects(
     return back_to, found[::-1]
 
 
-def _started(threads: Threads, thread_id: str, reply: Any) -> Iterator[SideEffect]:
+def _started(threads: Threads, thread_id: str, reply: AIMessage) -> Iterator[SideEffect]:
     """A side effect is claimed in the ledger just before it starts, so one that was refused has no claim."""
     for position, call in enumerate(reply.tool_calls):
         key = records.call_key(reply, position)

@@ -58,7 +58,7 @@ def undo_last_task(saver: SqliteCheckpointer, thread: Thread, current: Path | No
         undone = Undone(thread.id, not_covered=not_covered)
         if not files or task != files_task:
             return undone
-        # The rest were put back by an undo that was cut short, or their change was never made.
+        # Skip files that are already as they were: an interrupted undo restored them, or the change never happened.
         to_restore = [file for file in files if file.fingerprint() != file.changes[0].before]
         _refuse_unless_safe(to_restore)
         for file in to_restore:
@@ -87,7 +87,7 @@ def _last_changed(entries: dict[int, JournalEntry]) -> list[_File]:
 
 def _is_ours(file: _File) -> bool:
     """Whether only the file tools have changed it, both during the task and since."""
-    # After a crash, a change that is on record may not have been made: so either of its ends may follow.
+    # A crash may have come between journalling a change and making it, so accept the content from before or after.
     possible = {file.changes[0].before}
     for change in file.changes:
         if change.before not in possible:
@@ -146,7 +146,7 @@ def _append(saver: SqliteCheckpointer, thread_id: str, message: HumanMessage) ->
     config: RunnableConfig = {"configurable": {"thread_id": thread_id, "checkpoint_ns": ""}}
     latest = saver.get_tuple(config)
     if latest and latest.parent_config and "messages" not in latest.checkpoint["channel_values"]:
-        # History is the replay of each earlier step's writes. This path sorts behind those of any node.
+        # The history is rebuilt by replaying stored writes in the order of their task paths. "~~" sorts last.
         saver.put_writes(latest.parent_config, [("messages", [message])], str(message.id), "~~undo")
         return
     from ..spec import modelless_graph

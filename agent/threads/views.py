@@ -2,22 +2,67 @@
 
 import json
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Literal, NotRequired, TypedDict, TypeVar
 
 from ...checkpoints.calls import CallState, open_calls, state_of
 from ...checkpoints.records import NOTE, WHOLE_ID, Key, step_ending, whole_result
 from ...checkpoints.spans import Spans
-from ...checkpoints.threads import Thread, Threads
+from ...checkpoints.threads import Status, Thread, Threads
 from ...checkpoints.transcript import text_of
+from ...common.events import Arguments
 from ...common.sync_async import run_sync
-from ...tracing.view import trace_of
+from ...tracing.view import Trace, trace_of
+
+if TYPE_CHECKING:
+    from langchain_core.messages import AnyMessage
 
 T = TypeVar("T")
+LiveStatus = Status | Literal["running"]
 _ROLES = {"human": "user", "ai": "assistant"}
 
 
-def summary(threads: Threads, thread: Thread) -> dict[str, Any]:
+class ThreadSummary(TypedDict):
+    thread_id: str
+    name: str | None
+    title: str
+    status: LiveStatus
+    workspace: str | None
+    created: str
+    updated: str
+    pending: list[dict[str, object]]
+
+
+class CallView(TypedDict):
+    id: str | None
+    name: str | None
+    # Text, if the model wrote something that is not a JSON object.
+    args: Arguments | str | None
+
+
+class MessageView(TypedDict):
+    # Its number, as `show` prints it and `fork --at` takes it.
+    step: int
+    role: str
+    content: str
+    tool_calls: NotRequired[list[CallView]]
+
+
+class ResultView(MessageView, CallState):
+    """A message whose role is `tool`."""
+
+    tool: str | None
+    tool_call_id: str
+    status: str
+
+
+class ThreadView(ThreadSummary):
+    steps: list[MessageView | ResultView]
+    open_calls: dict[str, CallState]
+
+
+def summary(threads: Threads, thread: Thread) -> ThreadSummary:
     with threads.database.decoding():
         return {
             "thread_id": thread.id,
@@ -31,19 +76,19 @@ def summary(threads: Threads, thread: Thread) -> dict[str, Any]:
         }
 
 
-def whole(threads: Threads, thread: Thread, *, uncut: bool = False) -> dict[str, Any]:
-    """The thread with its steps, numbered as `fork --at` counts them. Results are as the model saw them, or `uncut`."""
-    steps = []
+def whole(threads: Threads, thread: Thread, *, uncut: bool = False) -> ThreadView:
+    """The thread with all its messages. Long results are cut as the model saw them, unless `uncut`."""
+    steps: list[MessageView | ResultView] = []
     with threads.database.decoding():
         messages = threads.messages(thread.id)
         for number, message in enumerate(messages, 1):
-            steps.append(_step(number, message))
+            steps.append(_message_view(number, message))
             if uncut and (result_id := message.response_metadata.get(WHOLE_ID)):
                 steps[-1]["content"] = threads.record(thread.id, whole_result(result_id)) or steps[-1]["content"]
     return {**summary(threads, thread), "steps": steps, "open_calls": open_calls_of(threads, thread, messages)}
 
 
-def open_calls_of(threads: Threads, thread: Thread, messages: list[Any]) -> dict[str, CallState]:
+def open_calls_of(threads: Threads, thread: Thread, messages: Sequence["AnyMessage"]) -> dict[str, CallState]:
     class Ledger:
         async def get(self, key: Key[T]) -> T | None:
             return threads.record(thread.id, key)
@@ -52,38 +97,38 @@ def open_calls_of(threads: Threads, thread: Thread, messages: list[Any]) -> dict
         return run_sync(open_calls(Ledger(), messages))
 
 
-def trace(threads: Threads, thread: Thread) -> dict[str, Any]:
+def trace(threads: Threads, thread: Thread) -> Trace:
     """Every model call, tool call and decision, in the order of their starts. docs/traces.md lists the fields."""
 
-    def messages() -> list[Any]:
-        steps = threads.records(thread.id, step_ending())
-        return [*threads.messages(thread.id), *(output for step in steps for output in step.outputs or ())]
+    def messages() -> list["AnyMessage"]:
+        plan_steps = threads.records(thread.id, step_ending())
+        return [*threads.messages(thread.id), *(output for step in plan_steps for output in step.outputs or ())]
 
     with threads.database.decoding():
         spans = Spans(threads.database, thread.id).all()
         return trace_of(thread.id, spans, messages, is_running=status_of(threads, thread) == "running")
 
 
-def as_markdown(thread: dict[str, Any]) -> str:
+def as_markdown(thread: ThreadView) -> str:
     parts = [f"# {thread['title'] or thread['thread_id']}", f"Thread `{thread['thread_id']}`, {thread['status']}."]
-    for step in thread["steps"]:
-        parts.append(f"## {step['step']}. {step['role'].capitalize()} {step.get('tool') or ''}".rstrip())
-        if step["role"] == "tool" and (said := remarks(step)):
+    for message in thread["steps"]:
+        parts.append(f"## {message['step']}. {message['role'].capitalize()} {message.get('tool') or ''}".rstrip())
+        if "outcome" in message and (said := remarks(message)):
             parts.append(_fenced("\n".join(said)))
-        if step["content"]:
-            parts.append(_fenced(step["content"]) if step["role"] == "tool" else step["content"])
-        for call in step.get("tool_calls", ()):
+        if message["content"]:
+            parts.append(_fenced(message["content"]) if message["role"] == "tool" else message["content"])
+        for call in message.get("tool_calls", ()):
             parts += [
                 f"Calls `{call['name']}`:",
                 _fenced(json.dumps(call["args"], ensure_ascii=False, indent=2), "json"),
             ]
-            if (known := thread["open_calls"].get(call["id"])) and (said := remarks(known)):
+            if (known := thread["open_calls"].get(call["id"] or "")) and (said := remarks(known)):
                 parts.append(_fenced("\n".join(said)))
     return "\n\n".join(parts) + "\n"
 
 
 def remarks(call: CallState) -> list[str]:
-    """What a reader must know of a call, besides what the model asked for and was told."""
+    """Lines on what the messages do not show: a person's edit, an unknown or declined outcome, a plan's progress."""
     outcome = {"unknown": "Its outcome is unknown: it may have run.", "declined": "Declined, and not run."}
     edit = f"The user changed it to {json.dumps(call['args'], ensure_ascii=False)}" if "args" in call else ""
     # The result of a plan that has ended lists its steps itself.
@@ -97,18 +142,19 @@ def _fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text}\n{fence}"
 
 
-def _step(number: int, message: Any) -> dict[str, Any]:
+def _message_view(number: int, message: "AnyMessage") -> MessageView | ResultView:
     role = "note" if NOTE in message.response_metadata else _ROLES.get(message.type, message.type)
-    step = {"step": number, "role": role, "content": text_of(message)}
+    view = MessageView(step=number, role=role, content=text_of(message))
     if message.type == "tool":
-        step |= {"tool": message.name, "tool_call_id": message.tool_call_id, "status": message.status}
-        step |= state_of(message)
+        call = {"tool": message.name, "tool_call_id": message.tool_call_id, "status": message.status}
+        return ResultView(**view, **call, **state_of(message))
     if message.type == "ai" and (calls := [*message.tool_calls, *message.invalid_tool_calls]):
-        step["tool_calls"] = [{"id": call["id"], "name": call["name"], "args": call["args"]} for call in calls]
-    return step
+        view["tool_calls"] = [{"id": call["id"], "name": call["name"], "args": call["args"]} for call in calls]
+    return view
 
 
-def status_of(threads: Threads, thread: Thread) -> str:
+def status_of(threads: Threads, thread: Thread) -> LiveStatus:
+    """A thread is stored as `interrupted` while it runs. Only its lock tells the two apart."""
     if thread.status != "interrupted" or not threads.database.path:
         return thread.status
     from ...checkpoints.locks import is_live

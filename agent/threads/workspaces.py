@@ -43,7 +43,7 @@ def latest_in(threads: Threads, folder: Path) -> Thread | None:
     """The folder's latest thread, also from before it was renamed."""
     own_id = folder_id(folder)
     for thread in threads.of_folder(str(folder), own_id):
-        # Without a generation, the same inode is too little to claim a thread that nobody named.
+        # Inode numbers are reused, so an id with no generation is too weak to pick a thread by.
         has_moved_here = thread.folder_id == own_id and not str(own_id).endswith("/") and not is_in_place(thread)
         if has_moved_here or (thread.workspace == str(folder) and is_in_place(thread)):
             return thread
@@ -51,7 +51,7 @@ def latest_in(threads: Threads, folder: Path) -> Thread | None:
 
 
 def located(threads: Threads, thread: Thread, current: Path) -> Thread:
-    """The thread, with the present path of its folder. It follows a rename to `current`, where the user stands."""
+    """The thread, with its workspace updated if that folder was renamed to `current`, the user's working folder."""
     if thread.workspace and not is_in_place(thread):
         if thread.folder_id != folder_id(current):
             what = "is now another folder" if os.path.isdir(thread.workspace) else "is gone"
@@ -78,7 +78,7 @@ def move_thread(threads: Threads, thread_id: str, folder: Path) -> Thread:
 
 def _move(threads: Threads, thread: Thread, folder: Path) -> Thread:
     def moved(value: Any) -> Any:
-        """Its options name tool files and writable folders by their whole paths."""
+        """A thread's options hold absolute paths of tool files and writable folders, which must move too."""
         if isinstance(value, dict):
             return {moved(key): moved(each) for key, each in value.items()}
         if isinstance(value, list):

@@ -1,30 +1,49 @@
-"""Asks about a request in place. A decision is a letter and Enter, typed after the request was shown."""
+"""Asks the person at the terminal about a request, or about trust. Keys typed before a request is shown never count."""
 
 import json
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import click
 
 from ...agent.result import Result
+from ...agent.settings.home import data_folder
+from ...agent.settings.trust import trust
 from ...checkpoints.records import Request
-from ..terminal.progress import has_screen, say
+from ...common.events import Arguments, Listener
+from ..terminal.progress import has_screen, has_terminal, say
 from ..terminal.requests import HEADINGS, arguments_to_show, describe
 from ..terminal.text import as_json, visible
 from .keyboard import can_edit, forget_typed, read
 
 if TYPE_CHECKING:
     from ...agent.agent import Agent
-    from ...common.events import Listener
 
-AgentCall = Callable[["Agent", "Listener"], Result]
+# A call of one of `Agent`'s methods, to be made once the agent has loaded.
+AgentCall = Callable[["Agent", Listener], Result]
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", "\\": "dim"}
 
 
+def offer_trust() -> None:
+    """At a terminal, asks about the workspace's settings files. Elsewhere a run ignores them and names `pawl trust`."""
+    if not has_terminal():
+        return
+    from ...agent.settings.load import load_settings
+
+    home = data_folder()
+    while waiting := load_settings(home, Path.cwd().resolve(), {}).untrusted:
+        say("These files can run code, loosen the policy or change the model's address:")
+        say("\n".join(f"  {visible(str(path))}" for path in waiting))
+        if not click.confirm("Do you trust them as they are now?", err=True):
+            return
+        trust(home, waiting)
+
+
 def ask(request: Request) -> AgentCall | None:
-    """The decision, ready to be carried out; or None for later."""
+    """The call that carries out the person's decision, or None if they put it off."""
     try:
         _show(request)
         return _answer(request) if request.kind == "question" else _decide(request)
@@ -39,9 +58,9 @@ def _answer(request: Request) -> AgentCall | None:
 
 
 def _decide(request: Request) -> AgentCall | None:
-    edit: dict[str, Any] = {}
+    edit: Arguments = {}
     while True:
-        # The rule was made for the call as the model wrote it.
+        # The suggested rule fits the model's call, and perhaps not the edited one.
         rule = None if edit else request.rule
         if rule:
             say(f"“Always” adds the rule {visible(rule)} for the rest of this thread.", "dim")
@@ -66,7 +85,7 @@ def _decide(request: Request) -> AgentCall | None:
             say("Type one of the letters in brackets, then Enter.", "yellow")
 
 
-def _edited(original: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
+def _edited(original: Arguments, earlier: Arguments) -> Arguments:
     """The arguments that now differ from the model's."""
     say("Enter keeps a value." + (" Alt-Enter adds a line, and Ctrl-C goes back." if can_edit() else ""), "dim")
     try:
@@ -76,7 +95,7 @@ def _edited(original: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]
     return {name: value for name, value in values.items() if as_json(value) != as_json(original[name])}
 
 
-def _edited_value(name: str, value: Any) -> Any:
+def _edited_value(name: str, value: object) -> object:
     if isinstance(value, str) and visible(value) == value and not value.endswith("\\"):
         return read(f"{visible(name)}: ", value)
     text = as_json(value)
@@ -103,19 +122,19 @@ def _drawn(request: Request) -> str:
 
     margin = Text("│ ", "yellow")
     heading = HEADINGS[request.kind] + ("" if request.kind == "question" else f": {request.tool}")
-    rows = [plain(heading, "bold yellow"), *beside(margin, plain(_nearer(request.description)))]
+    rows = [plain(heading, "bold yellow"), *beside(margin, plain(_with_short_path(request.description, request)))]
     for name, value in arguments_to_show(request).items():
         rows += beside(margin, Text.assemble(plain(f"{name}: ", "dim"), as_json(value)), exact=True)
     is_diff = request.is_diff
     for number, line in enumerate(request.preview.removesuffix("\n").split("\n") if request.preview else ()):
         if is_diff and number < 2:
-            text = plain(_nearer(line), "dim")
+            text = plain(_with_short_path(line, request), "dim")
         else:
             text = plain(line, _DIFF_STYLES.get(line[:1], "") if is_diff else "bold")
         rows += beside(margin, text, exact=True)
     return "\n" + encoded(rows).removesuffix("\n")
 
 
-def _nearer(sentence: str) -> str:
-    """With its path given from the current folder, if it lies there."""
-    return re.sub(f"^([^/]* )?{re.escape(str(Path.cwd()))}/", r"\1", sentence, count=1)
+def _with_short_path(text: str, request: Request) -> str:
+    """Shows the file that the request is about relative to the current folder, if it lies there."""
+    return text.replace(request.subject, request.subject.removeprefix(f"{Path.cwd()}/"), 1)

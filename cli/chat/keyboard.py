@@ -72,5 +72,5 @@ def new_editor(*, takes_paste: bool = True, **options: Any) -> "PromptSession[st
 def _input() -> "Input":
     from prompt_toolkit.input import create_input
 
-    # A copy, through which the terminal is put right even after SIGTERM has closed stdin.
+    # A duplicate of stdin, so that the terminal's mode can be restored even after SIGTERM has closed stdin.
     return create_input(os.fdopen(os.dup(sys.stdin.fileno()), encoding=sys.stdin.encoding))

@@ -2,19 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 from ...common.errors import PawlError
-from ..commands.setup import offer_trust
-from ..options import EXIT_CODES
+from ..options import EXIT_CODES, RunOptions
 from ..terminal.progress import has_terminal, say
 from ..terminal.text import from_home, visible
+from .asking import offer_trust
 from .keyboard import can_edit, read
 from .session import Session
 from .slash import COMMANDS, Chat, describe_commands, is_command, run_command
 
 
-def chat(thread: str | None, options: dict[str, Any]) -> int:
+def chat(thread: str | None, options: RunOptions) -> int:
     offer_trust()
     state = Chat(Session(options), thread)
     known = state.stored()
@@ -63,13 +62,13 @@ def _lines(next_line: Callable[[], str], chat: Chat) -> Iterator[str]:
 def _send(chat: Chat, line: str) -> None:
     # A pasted first line keeps its indentation.
     task = line.strip("\n") if "\n" in line.strip() else line.strip()
-    chat.carry(lambda agent, listener: agent.run(task, chat.thread, on_event=listener))
+    chat.run(lambda agent, listener: agent.run(task, chat.thread, on_event=listener))
 
 
-def _attempt(step: Callable[[], None]) -> None:
+def _attempt(work: Callable[[], None]) -> None:
     """At a terminal, neither a mistake nor Ctrl-C ends the chat."""
     try:
-        step()
+        work()
     except (PawlError, KeyboardInterrupt) as error:
         if not has_terminal():
             raise

@@ -23,7 +23,7 @@ from .keyboard import new_editor, read_with
 
 _THREADS_RECALLED, _LONGEST_RECALLED = 10, 10_000
 _FILES_SEARCHED, _FILES_OFFERED = 20_000, 50
-# Chinese puts no space before it; an email address is not one.
+# An @file mention. It needs no space before it, as Chinese has none, but an email address does not match.
 _MENTION = re.compile(r"(?<![A-Za-z0-9])@([^\s@]*)\Z")
 _COMMAND = re.compile(r"/\w*")
 
@@ -61,9 +61,9 @@ class _StoredMessages(History):
         here = (thread for thread in self._threads.recent(200) if thread.workspace == self._workspace)
         for thread in islice(here, _THREADS_RECALLED):
             with suppress(PawlError):
-                for step in reversed(whole(self._threads, thread)["steps"]):
-                    if step["role"] == "user" and len(step["content"]) <= _LONGEST_RECALLED:
-                        yield visible(step["content"])
+                for message in reversed(whole(self._threads, thread)["steps"]):
+                    if message["role"] == "user" and len(message["content"]) <= _LONGEST_RECALLED:
+                        yield visible(message["content"])
 
     def store_string(self, string: str) -> None:
         """The thread stores it."""
@@ -82,6 +82,6 @@ class _Names(Completer):
         elif mention := _MENTION.search(typed):
             root, part = self._workspace(), mention[1].lower()
             names = (path.relative_to(root).as_posix() for path in islice(walk_files(root), _FILES_SEARCHED))
-            # The @ goes, or a model would take it for part of the name.
+            # The completion replaces the @ too, or a model would take it for part of the name.
             for name in islice((name for name in names if part in name.lower()), _FILES_OFFERED):
                 yield Completion(visible(name), -len(mention[0]))

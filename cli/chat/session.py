@@ -1,19 +1,19 @@
-"""Carries a task to its next stop, asking in place when there is a terminal, and says how it ended."""
+"""Runs a task until it stops, asks about its requests if there is a terminal, and says how it ended."""
 
 import sys
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ...agent.result import Interrupted, Result
 from ...common.errors import RefusedAnswer
 from ...common.events import Event, Listener, Usage, listening
 from ...common.sync_async import in_thread
 from ...tools.shell.jobs import running_jobs
-from ..commands.jobs import job_line
-from ..options import open_agent
+from ..options import RunOptions, given, open_agent
 from ..terminal import requests
 from ..terminal.display import Format, choose_view, drawing
+from ..terminal.listings import job_line
 from ..terminal.progress import has_terminal, print_result, remark, say
 from ..terminal.text import visible
 from .asking import AgentCall, ask
@@ -26,10 +26,9 @@ if TYPE_CHECKING:
 class Session:
     """The agent takes seconds to import, so it loads in a thread while the terminal shows signs of life."""
 
-    def __init__(self, options: dict[str, Any]) -> None:
-        self.options = dict(options)
-        json, json_lines = self.options.pop("json", False), self.options.pop("json_lines", False)
-        self.form: Format = "json-lines" if json_lines else "json" if json else "text"
+    def __init__(self, options: RunOptions) -> None:
+        self.options = given({**options, "json": None, "json_lines": None})
+        self.form: Format = "json-lines" if options["json_lines"] else "json" if options["json"] else "text"
         self.usage = Usage()
         self._agent: Future[Agent] | None = None
         self._warming: Future[None] | None = None
@@ -50,18 +49,18 @@ class Session:
         with drawing(choose_view("json")):
             return self._load().result()
 
-    def carry(self, action: AgentCall) -> Result:
+    def run(self, call: AgentCall) -> Result:
         usage, put_off = Usage(), set()
-        result, streamed = self._step(action, usage)
+        result, streamed = self._draw(call, usage)
         while has_terminal() and (request := next((each for each in result.pending if each.id not in put_off), None)):
             if not (decision := ask(request)):
                 put_off.add(request.id)
                 continue
             try:
-                result, streamed = self._step(decision, usage)
+                result, streamed = self._draw(decision, usage)
             except RefusedAnswer as refusal:
                 say(visible(str(refusal)), "red")
-                result, streamed = self._step(resuming(str(result.thread_id)), usage)
+                result, streamed = self._draw(resuming(str(result.thread_id)), usage)
         result.usage = usage
         self.usage.add(usage)
         self._print(result, streamed)
@@ -79,13 +78,14 @@ class Session:
         elif text := remark(event):
             say(text, "dim")
 
-    def _step(self, action: AgentCall, usage: Usage) -> tuple[Result, str]:
+    def _draw(self, call: AgentCall, usage: Usage) -> tuple[Result, str]:
+        """Makes the call and draws its events. Also returns the text that was streamed, so it is not printed twice."""
         view = choose_view(self.form)
         with drawing(view) as self._listener:
             try:
                 if self._warming:
                     self._warming.result()
-                result = action(self._load().result(), self._listener)
+                result = call(self._load().result(), self._listener)
             except Interrupted as stop:
                 result = stop.result
             finally:

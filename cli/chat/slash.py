@@ -17,10 +17,7 @@ from ...checkpoints.threads import Status, Thread
 from ...common.errors import UsageError
 from ...common.events import Event, Listener
 from ...tools.shell.jobs import all_jobs
-from ..commands.jobs import job_line
-from ..commands.threads import print_threads
-from ..commands.undo import describe_undone
-from ..options import given
+from ..terminal.listings import describe_undone, job_line, print_threads
 from ..terminal.progress import has_terminal, say
 from ..terminal.text import counted, one_line
 from .asking import AgentCall
@@ -59,12 +56,12 @@ class Chat:
         return Path(thread.workspace) if thread and thread.workspace else Path.cwd().resolve()
 
     def model_name(self) -> str:
-        thread, settings = self.stored(), load_settings(data_folder(), self.workspace(), given(self.session.options))
+        thread, settings = self.stored(), load_settings(data_folder(), self.workspace(), self.session.options)
         endpoint = choose_endpoint(settings, thread and thread.options.get("last_used"))
         return "the embedded model" if not endpoint or endpoint.model == LOCAL else endpoint.model
 
-    def carry(self, action: AgentCall) -> None:
-        result = self.session.carry(action)
+    def run(self, call: AgentCall) -> None:
+        result = self.session.run(call)
         self.thread, self.status = result.thread_id or self.thread, result.status
         say_what_next(result, in_chat=has_terminal())
 
@@ -109,7 +106,7 @@ def _resume(chat: Chat, thread: str = "") -> None:
         chat.thread = chat.threads.get(thread).id
         chat.say_where()
     if (known := chat.begun()).status == "waiting" or (not thread and known.status != "done"):
-        chat.carry(resuming(known.id))
+        chat.run(resuming(known.id))
     elif not thread:
         say("The last task is finished.", "dim")
 
@@ -135,7 +132,7 @@ def _compact(chat: Chat) -> None:
 
         return agent.compact(thread.id, on_event=hear)
 
-    chat.carry(compact)
+    chat.run(compact)
     if chat.status == "done" and "compacted" not in heard:
         say("The thread is too short to compact.", "dim")
 

@@ -5,12 +5,9 @@ import click
 from ...agent.settings.home import data_folder
 from ...tools.shell.jobs import Job, all_jobs, find_job, running_jobs, stop_job
 from ..options import json_option
+from ..terminal.listings import job_line
 from ..terminal.progress import say
-from ..terminal.text import as_json, one_line, visible
-
-
-def job_line(job: Job) -> str:
-    return f"{job.id}  {one_line(job.status):<13} {one_line(job.thread_id)}  {one_line(job.command, 80)}"
+from ..terminal.text import as_json, visible
 
 
 @click.group(invoke_without_command=True)

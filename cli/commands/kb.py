@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import click
 
 from ...agent.settings.home import data_folder
-from ...agent.settings.load import load_settings
 from ...common.errors import UsageError
 from ...common.events import listening
 from ..options import json_option
@@ -91,6 +90,7 @@ def remove(paths: tuple[str, ...], json: bool) -> None:
 @contextmanager
 def _opened() -> Iterator["KnowledgeBase"]:
     from ...agent.knowledge import open_knowledge
+    from ...agent.settings.load import load_settings
 
     with listening(PlainView(None)), closing(open_knowledge(load_settings(data_folder(), Path.cwd(), {}))) as base:
         yield base

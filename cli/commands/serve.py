@@ -2,14 +2,14 @@
 
 import os
 import secrets
-from typing import Any
+from typing import Unpack
 from urllib.parse import quote
 
 import click
 
 from ...common.errors import UsageError
 from ...common.extras import require
-from ..options import open_agent, task_options
+from ..options import SettingOptions, open_agent, task_options
 from ..terminal.progress import has_screen, say
 from ..terminal.text import as_json, visible
 
@@ -20,10 +20,13 @@ from ..terminal.text import as_json, visible
 @click.option("--allow-origin", metavar="URL", multiple=True, help="Let pages of this origin use the API.")
 @click.option("--max-runs", type=click.IntRange(1), default=256, show_default=True, help="Runs that are live at once.")
 @task_options
-def serve(port: int, host: str, allow_origin: tuple[str, ...], max_runs: int, json: bool, **options: Any) -> None:
+def serve(
+    port: int, host: str, allow_origin: tuple[str, ...], max_runs: int, json: bool, **options: Unpack[SettingOptions]
+) -> None:
     """Serve the web page and the HTTP API, over the same threads as the terminal."""
     require("server", "`pawl serve`")
-    from ...servers.http.server import HttpServer, listen
+    from ...servers.http.server import HttpServer, listen_locally
+    from ...servers.sockets import url_of
 
     token = os.environ.get("PAWL_TOKEN", "").strip() or secrets.token_urlsafe(32)
     if not (token.isascii() and token.isprintable()):
@@ -31,8 +34,8 @@ def serve(port: int, host: str, allow_origin: tuple[str, ...], max_runs: int, js
     origins = [origin.rstrip("/") for origin in allow_origin]
     if not all(origin.startswith(("http://", "https://")) for origin in origins):
         raise UsageError("--allow-origin takes one site, such as http://localhost:3000.")
-    with listen(host, port) as listener, open_agent(options) as agent:
-        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    with listen_locally(host, port) as listener, open_agent(options) as agent:
+        url = url_of(host, listener)
         link = f"{url}/#token={quote(token, safe='')}"
         line = as_json({"url": url, "link": link}) if json else link
 

@@ -1,8 +1,9 @@
 """The commands about the set-up."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
@@ -10,9 +11,13 @@ from ...agent.settings import trust as trusting
 from ...agent.settings.home import data_folder, stored_threads
 from ...common.events import listening
 from ...common.extras import MODULES, install_command, is_installed
-from ..options import given, json_option, task_options
-from ..terminal.progress import PlainView, has_terminal, say
+from ..options import SettingOptions, given, json_option, task_options
+from ..terminal.progress import PlainView
 from ..terminal.text import as_json, visible
+
+if TYPE_CHECKING:
+    from ...agent.doctor import Report
+    from ...agent.settings.load import Settings
 
 
 @click.command()
@@ -30,7 +35,7 @@ def trust(files: tuple[Path, ...], json: bool) -> None:
 @click.option("--port", type=click.IntRange(1, 65535), default=2024, show_default=True)
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 @task_options
-def studio(port: int, no_browser: bool, json: bool, **options: Any) -> None:
+def studio(port: int, no_browser: bool, json: bool, **options: Unpack[SettingOptions]) -> None:
     """Open the graph, and your threads, in LangGraph Studio."""
     from ...servers.studio.launch import launch
 
@@ -42,73 +47,60 @@ def studio(port: int, no_browser: bool, json: bool, **options: Any) -> None:
 
 @click.command()
 @task_options
-def doctor(json: bool, **options: Any) -> int:
+def doctor(json: bool, **options: Unpack[SettingOptions]) -> int:
     """Show the settings in force and where each came from, check the tools, then try one real call."""
-    from ...agent.doctor import examine, settings_in_force
     from ...agent.settings.load import load_settings
 
-    progress = PlainView(None)
-    with listening(lambda event: progress(event) if event["type"] in ("notice", "retry") else None):
+    view = PlainView(None)
+    missing_extras = [extra for extra in MODULES if extra != "cluster" and not is_installed(extra)]
+    with listening(lambda event: view(event) if event["type"] in ("notice", "retry") else None):
         settings = load_settings(data_folder(), Path.cwd().resolve(), given(options))
-        found = {"home": settings.home, "workspace": settings.workspace, "untrusted": settings.untrusted}
-        found["settings"] = settings_in_force(settings)
-        found["missing_extras"] = [extra for extra in MODULES if extra != "cluster" and not is_installed(extra)]
         if not json:
-            print(visible("\n".join(_describe_settings(found))), flush=True)
-        found |= examine(settings)
-    print(as_json(found) if json else visible("\n".join(_describe_check(found))))
-    return 0 if found["ok"] else 1 if found["endpoint"] else 2
+            print(visible("\n".join(_describe_settings(settings, missing_extras))), flush=True)
+        # Only now, since the import takes seconds.
+        from ...agent.doctor import examine
+
+        report = examine(settings)
+    shown = {name: {"value": value, "source": settings.source_of(name)} for name, value in settings.shown().items()}
+    setup = {"home": settings.home, "workspace": settings.workspace, "untrusted": settings.untrusted, "settings": shown}
+    whole = {**setup, "missing_extras": missing_extras, "ok": not report.error, **asdict(report)}
+    print(as_json(whole) if json else visible("\n".join(_describe(report))))
+    return 0 if not report.error else 1 if report.endpoint else 2
 
 
-def _describe_settings(found: dict[str, Any]) -> Iterator[str]:
-    yield f"Data folder: {found['home']}\nWorkspace:   {found['workspace']}"
-    for name, setting in found["settings"].items():
-        if setting["value"] not in (None, ()):
-            yield f"  {name} = {as_json(setting['value'])}  ({setting['source']})"
-    for path in found["untrusted"]:
+def _describe_settings(settings: "Settings", missing: list[str]) -> Iterator[str]:
+    yield f"Data folder: {settings.home}\nWorkspace:   {settings.workspace}"
+    for name, value in settings.shown().items():
+        if value not in (None, ()):
+            yield f"  {name} = {as_json(value)}  ({settings.source_of(name)})"
+    for path in settings.untrusted:
         yield f"Not used: {path} is not trusted. Read it, then run `pawl trust`."
-    if missing := found["missing_extras"]:
+    if missing:
         yield f"Extras not installed: {', '.join(missing)}. To add them: {install_command(','.join(missing))}"
 
 
-def _describe_check(found: dict[str, Any]) -> Iterator[str]:
-    if endpoint := found["endpoint"]:
-        yield f"Model: {endpoint['model']} at {endpoint['base_url'] or 'the embedded server'}"
-        yield f"Key:   {endpoint['key'] or 'none is sent'}"
-    if found["tools"]:
-        yield f"Tools: {', '.join(found['tools'])}\nCommands: {found['sandbox']}"
-    call = found["tool_call"]
-    yield (
-        f"✓ The model called {call['tool']} and got {call['result']} ({call['seconds']:.1f}s)"
-        if call
-        else f"✗ {found['error']}"
-    )
-
-
-def offer_trust() -> None:
-    """At a terminal, ask about the workspace's settings files. Elsewhere a run names `pawl trust` and ignores them."""
-    from ...agent.settings.load import load_settings
-
-    home = data_folder()
-    while has_terminal() and (waiting := load_settings(home, Path.cwd().resolve(), {}).untrusted):
-        say("These files can run code, loosen the policy or change the model's address:")
-        say("\n".join(f"  {visible(str(path))}" for path in waiting))
-        if not click.confirm("Do you trust them as they are now?", err=True):
-            return
-        trusting.trust(home, waiting)
+def _describe(report: "Report") -> Iterator[str]:
+    if endpoint := report.endpoint:
+        yield f"Model: {endpoint.model} at {endpoint.base_url or 'the embedded server'}"
+        yield f"Key:   {endpoint.key or 'none is sent'}"
+    if report.tools:
+        yield f"Tools: {', '.join(report.tools)}\nCommands: {report.sandbox}"
+    call = report.tool_call
+    yield f"✓ The model called {call.tool} and got {call.result} ({call.seconds:.1f}s)" if call else f"✗ {report.error}"
 
 
 def trust_workspace(home: Path, workspace: Path) -> list[Path]:
+    """Trusts the workspace's settings files, and the changed tool files of its unfinished tasks. Returns them all."""
     from ...agent.settings.load import load_settings
 
     unfinished = [thread for thread in stored_threads(home).recent() if thread.status != "done"]
-    given = {
+    in_use = {
         (Path(file), version)
         for thread in unfinished
         if thread.workspace == str(workspace)
         for file, version in thread.options.get("tool_files", {}).items()
     }
-    accepted = sorted({file for file, version in given if trusting.fingerprint(file) != version})
+    accepted = sorted({file for file, version in in_use if trusting.fingerprint(file) != version})
     trusting.trust(home, accepted)
     # A settings file that has just been trusted may name tool files.
     while waiting := load_settings(home, workspace, {}).untrusted:

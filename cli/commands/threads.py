@@ -1,10 +1,8 @@
 """The commands about stored threads."""
 
 import sys
-import time
-from functools import cache
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -12,19 +10,15 @@ from ...agent.settings.home import data_folder, delete_thread, stored_threads
 from ...agent.threads import views
 from ...agent.threads.workspaces import move_thread
 from ...checkpoints.calls import CallState
-from ...checkpoints.threads import Thread, Threads
 from ...common.errors import PawlError
 from ..options import json_option, open_agent
 from ..terminal import requests
+from ..terminal.listings import LISTED_AT_A_TERMINAL, describe_undone, print_threads, title_of
 from ..terminal.progress import say
-from ..terminal.rows import broken, cells, fitted, print_row, roughly, width
+from ..terminal.rows import broken, fitted, print_row, width
 from ..terminal.text import as_json, call_line, from_home, one_line, visible
 
 _RESULT_CHARS = 2000
-_LISTED_AT_A_TERMINAL = 20
-_LONGEST_ID = 36
-_FEWEST_CELLS_FOR_WORKSPACES = 64
-_STATUS_STYLES = {"waiting": "yellow", "running": "cyan", "failed": "red", "done": "dim"}
 _OUTCOME_STYLES = {"done": "green", "failed": "red"}
 _ROLE_STYLES = {"user": "cyan", "assistant": "bold", "note": "dim"}
 
@@ -38,41 +32,7 @@ def threads(search: str, limit: int | None, json: bool) -> None:
     stored = stored_threads(data_folder())
     if json:
         return print(as_json([views.summary(stored, thread) for thread in stored.search(search, limit or -1)]))
-    return print_threads(stored, search, limit or (_LISTED_AT_A_TERMINAL if sys.stdout.isatty() else None))
-
-
-def print_threads(stored: Threads, search: str = "", limit: int | None = _LISTED_AT_A_TERMINAL) -> None:
-    """A table that fits the terminal. Where that is narrow, the workspaces go first."""
-    found = stored.search(search, limit + 1 if limit else -1)
-    if not found:
-        return say("No thread has all those words." if search else "No threads yet. Start one with `pawl run TASK`.")
-    # Most cells repeat, and a pipe gets every thread.
-    listed, now, home_of, cell = found[:limit], time.time(), cache(from_home), cache(fitted)
-    with stored.database.decoding():
-        rows = [
-            (short, _title(each), views.status_of(stored, each), roughly(now - each.updated), home_of(each.workspace))
-            for each, short in zip(listed, stored.short_ids(listed), strict=True)
-        ]
-    rows.insert(0, ("ID", "TITLE", "STATUS", "AGE", "WORKSPACE"))
-    ids, titles, statuses, ages, folders = (max(map(cells, set(column))) for column in zip(*rows, strict=True))
-    ids = min(ids, _LONGEST_ID)
-    room = width() - ids - statuses - ages - 6
-    folders = min(folders, max(room // 3, room - titles - 2)) if width() >= _FEWEST_CELLS_FOR_WORKSPACES else 0
-    titles = max(min(titles, room - (folders and folders + 2)), 4)
-    for number, (short, title, status, age, folder) in enumerate(rows):
-        pieces = [
-            (f"{fitted(short, ids)}  ", "cyan"),
-            (f"{fitted(title, titles)}  ", ""),
-            (f"{cell(status, statuses)}  ", _STATUS_STYLES.get(status, "")),
-            (f"{age:>{ages}}  ", ""),
-            (cell(folder, folders, keep_end=True) if folders else "", "dim"),
-        ]
-        print_row(*(pieces if number else [("".join(text for text, _ in pieces).rstrip(), "bold")]))
-    return say("There are more: see `pawl threads --limit N` or `--search TEXT`.") if found != listed else None
-
-
-def _title(thread: Thread) -> str:
-    return ": ".join(filter(None, [thread.name, thread.title])) or "(untitled)"
+    return print_threads(stored, search, limit or (LISTED_AT_A_TERMINAL if sys.stdout.isatty() else None))
 
 
 @click.command()
@@ -85,10 +45,10 @@ def show(thread: str, json: bool) -> None:
     if json:
         return print(as_json(whole))
     with stored.database.decoding():
-        print_row((fitted(_title(found), width()).rstrip(), "bold"))
+        print_row((fitted(title_of(found), width()).rstrip(), "bold"))
         _print_under("", "", visible(f"Thread {found.id} ({whole['status']}) in {from_home(found.workspace)}"), "dim")
-        for step in whole["steps"]:
-            _print_step(step, whole["open_calls"])
+        for message in whole["steps"]:
+            _print_message(message, whole["open_calls"])
     if whole["status"] in ("interrupted", "failed"):
         print(f"\nUnfinished; a call with no result may have run. To go on: pawl resume {found.id}")
     for request in stored.pending(found):
@@ -96,27 +56,27 @@ def show(thread: str, json: bool) -> None:
     return None
 
 
-def _print_step(step: Any, open_calls: dict[str, CallState]) -> None:
-    text, is_result = step["content"].replace("\r\n", "\n"), step["role"] == "tool"
-    if is_result and len(text) > _RESULT_CHARS:
-        text = f"{text[:_RESULT_CHARS]}… ({len(text):,} characters; `pawl export` has them all)"
-    calls = (line for call in step.get("tool_calls", ()) for line in _call_lines(call, open_calls.get(call["id"])))
-    if is_result:
-        text = "\n".join([*views.remarks(step), step.get("result", text)[: len(text)]])
-    if step["role"] == "user":
+def _print_message(message: views.MessageView | views.ResultView, open_calls: dict[str, CallState]) -> None:
+    text, role = message["content"].replace("\r\n", "\n"), message["role"]
+    if "outcome" in message:
+        if len(text) > _RESULT_CHARS:
+            text = f"{text[:_RESULT_CHARS]}… ({len(text):,} characters; `pawl export` has them all)"
+        text = "\n".join([*views.remarks(message), message.get("result", text)[: len(text)]])
+    if role == "user":
         print()
-    style = _ROLE_STYLES.get(step["role"], _OUTCOME_STYLES.get(step.get("outcome", ""), "yellow"))
-    heading = f"{step['step']:>3} {one_line(step.get('tool') or step['role'])}: "
-    _print_under(heading, style, "\n".join([*visible(text).splitlines(), *calls]), "dim" if is_result else "")
+    calls = (line for call in message.get("tool_calls", ()) for line in _call_lines(call, open_calls))
+    style = _ROLE_STYLES.get(role, _OUTCOME_STYLES.get(message.get("outcome", ""), "yellow"))
+    heading = f"{message['step']:>3} {one_line(message.get('tool') or role)}: "
+    _print_under(heading, style, "\n".join([*visible(text).splitlines(), *calls]), "dim" if role == "tool" else "")
 
 
-def _call_lines(call: dict[str, Any], known: CallState | None) -> list[str]:
-    said = views.remarks(known) if known else []
+def _call_lines(call: views.CallView, open_calls: dict[str, CallState]) -> list[str]:
+    said = views.remarks(open_calls[call["id"]]) if call["id"] in open_calls else []
     return [f"→ {call_line(call['name'], call['args'], 400)}", *(f"  {one_line(each, 400)}" for each in said)]
 
 
 def _print_under(heading: str, heading_style: str, text: str, style: str) -> None:
-    """Later lines are indented, so that no text can pass for a step. A pipe gets them unbroken."""
+    """Later lines are indented, so that no text can pass for a numbered message. A pipe gets them unbroken."""
     indent, lines = " " * min(len(heading), 4), f"{heading}{text}".split("\n")
     if sys.stdout.isatty():
         lines = [row for line in lines for row in broken(line, width() - len(indent))]
@@ -181,3 +141,12 @@ def delete(thread: str, json: bool) -> None:
     thread_id = stored.get(thread).id
     delete_thread(data_folder(), stored, thread_id)
     print(as_json({"thread_id": thread_id, "deleted": True}) if json else f"Deleted {thread_id}.")
+
+
+@click.command()
+@click.argument("thread")
+@json_option
+def undo(thread: str, json: bool) -> None:
+    """Put back the files that a thread's last task changed."""
+    undone = open_agent({}).undo(thread)
+    print(as_json(asdict(undone)) if json else describe_undone(undone))

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
 
 import click
 
 from ...agent.settings.home import data_folder, stored_threads
 from ...agent.threads import views
-from ...common.events import listening
-from ...tracing.view import TraceEntry
+from ...common.events import Tokens, listening
+from ...tracing.view import DecisionEntry, Totals, TraceEntry
 from ..options import json_option
 from ..terminal.progress import PlainView, say
 from ..terminal.rows import cells, duration, fitted, print_row, width
@@ -64,19 +63,22 @@ def _print_waterfall(entries: list[TraceEntry]) -> None:
     placed = list(_on_axis(entries))
     scale = bar_cells / (max(at + entry["seconds"] for entry, at, _ in placed) or 1)
     ran = {entry["call_id"] for entry in entries if entry["kind"] == "tool"}
-    allowed = {entry["call_id"]: entry for entry in entries if entry.get("decision") == "allow"}
+    allowed = {
+        entry["call_id"]: entry for entry in entries if entry["kind"] == "decision" and entry["decision"] == "allow"
+    }
     print_row((fitted(_clock(entries[0]), columns), "dim"))
     for entry, at, gap in placed:
         if gap:
             waited = entry.get("waited_seconds")
             told = f"waited {duration(waited)} for a person" if waited else f"{duration(gap)} later"
             print_row((fitted(f"⋯ {told}, {_clock(entry)}", columns), "dim"))
-        if entry.get("decision") == "allow" and entry["call_id"] in ran:
-            # Told under the call itself.
-            continue
-        is_decision = entry["kind"] == "decision"
-        mark, colour = ("◆", "yellow") if is_decision else _MARKS.get(entry["status"], ("?", "yellow"))
-        took = "" if is_decision or entry["status"] in ("unfinished", "running") else duration(entry["seconds"])
+        if entry["kind"] != "decision":
+            mark, colour = _MARKS.get(entry["status"], ("?", "yellow"))
+            took = "" if entry["status"] in ("unfinished", "running") else duration(entry["seconds"])
+        elif entry["decision"] == "allow" and entry["call_id"] in ran:
+            continue  # It is shown under the call that it allowed.
+        else:
+            mark, colour, took = "◆", "yellow", ""
         print_row(
             (f"{mark} ", colour),
             (f"{fitted(_label(entry), label_cells)} ", ""),
@@ -114,14 +116,14 @@ def _label(entry: TraceEntry) -> str:
     return call_line(entry["name"], entry.get("args", {}), 200)
 
 
-def _notes(entry: TraceEntry, allowed: TraceEntry | None) -> list[str]:
+def _notes(entry: TraceEntry, allowed: DecisionEntry | None) -> list[str]:
     if entry["kind"] == "decision":
         return [_decision(entry)]
     outcome = entry.get("error") if entry["status"] == "error" else _OUTCOMES.get(entry["status"])
     if entry["kind"] == "tool":
-        result = outcome or f"→ {entry['result'][:500]}"
+        result = outcome or f"→ {(entry['result'] or '')[:500]}"
         return [f"{_decision(allowed)} {'· ' if outcome else ''}{result}" if allowed else result]
-    facts = [_tokens(entry["tokens"])]
+    facts = _tokens(entry["tokens"])
     if entry["first_token_seconds"] is not None:
         facts.append(f"first token {duration(entry['first_token_seconds'])}")
     if entry["cost"] is not None:
@@ -129,13 +131,13 @@ def _notes(entry: TraceEntry, allowed: TraceEntry | None) -> list[str]:
     return [*(f"retry: {retry['reason']}" for retry in entry["retries"]), outcome or " · ".join(facts)]
 
 
-def _decision(entry: TraceEntry) -> str:
+def _decision(entry: DecisionEntry) -> str:
     by = "a person" if entry["by"] == "person" else entry["by"]
     told = f"{_DECIDED.get(entry['decision'], entry['decision'])} by {by}"
     return f"{told}: {entry['reason']}" if entry["reason"] else told
 
 
-def _print_totals(totals: dict[str, Any]) -> None:
+def _print_totals(totals: Totals) -> None:
     cost = ["not known"] if totals["cost"] is None else [_dollars(totals["cost"])]
     if totals["cost"] is not None and totals["unpriced_calls"]:
         cost.append(f"and {counted(totals['unpriced_calls'], 'call')} with no known price")
@@ -149,7 +151,7 @@ def _print_totals(totals: dict[str, Any]) -> None:
             counted(totals["decisions"], "decision"),
         ],
         "Time": [f"{duration(totals['seconds'])} at work", *waited],
-        "Tokens": _tokens(totals["tokens"]).split(" · "),
+        "Tokens": _tokens(totals["tokens"]),
         "Cost": cost,
     }
     room = width() - 8
@@ -159,9 +161,9 @@ def _print_totals(totals: dict[str, Any]) -> None:
             print_row((("" if number else heading).ljust(8), "bold"), (fitted(text, room), ""))
 
 
-def _tokens(tokens: dict[str, int]) -> str:
+def _tokens(tokens: Tokens) -> list[str]:
     cached = f" ({tokens['cached']:,} cached)" if tokens["cached"] else ""
-    return f"{tokens['input']:,} in{cached} · {tokens['output']:,} out"
+    return [f"{tokens['input']:,} in{cached}", f"{tokens['output']:,} out"]
 
 
 def _dollars(amount: float) -> str:

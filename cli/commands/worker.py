@@ -3,11 +3,11 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import click
 
-from ..options import given, task_options
+from ..options import SettingOptions, given, task_options
 from ..terminal.text import as_json
 
 
@@ -20,7 +20,7 @@ from ..terminal.text import as_json
     help="A folder that all workers and users share. Without it there are no file or command tools.",
 )
 @task_options
-def worker(port: int, host: str, workspace: Path | None, json: bool, **options: Any) -> None:
+def worker(port: int, host: str, workspace: Path | None, json: bool, **options: Unpack[SettingOptions]) -> None:
     """Start one worker of a cluster, on Postgres (DATABASE_URL) and Redis (REDIS_URL), for the users in PAWL_USERS."""
     from ...servers.cluster.launch import launch
 

@@ -50,12 +50,12 @@ def choose_view(form: Format) -> View:
 
 @contextmanager
 def drawing(view: View) -> Iterator[Listener]:
-    """Gives the listener. When the block ends, all that it heard has been drawn."""
+    """Yields a listener that draws in a thread. When the block ends, every event has been drawn."""
     events: SimpleQueue[Event] = SimpleQueue()
     ended = threading.Event()
 
     def draw() -> None:
-        # A reader that has gone is no reason to stop between an effect and its record.
+        # A closed pipe must not stop the run, which may be between a side effect and recording it.
         with suppress(BrokenPipeError):
             is_last = False
             while not is_last:
@@ -67,7 +67,7 @@ def drawing(view: View) -> Iterator[Listener]:
 
     with ExitStack() as stack:
         if not isinstance(view, PlainView):
-            # A pager that reads stdout has the keyboard to itself.
+            # Only if stdout is the terminal: in `pawl run … | less`, the pager needs the keyboard.
             stack.enter_context(muted_keyboard(sys.stdout))
             stack.enter_context(redirect_stderr(_Printed(events.put)))  # pyright: ignore[reportArgumentType]
         # Whatever the user's tools print must not mix with the answer.

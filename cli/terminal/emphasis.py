@@ -1,6 +1,6 @@
 """Emphasis begins and ends only at the edge of a word, so that `2*3`, `*.log` and `138****1234` keep their stars.
 
-CommonMark would drop them. Where stars could be either, they are text. `web/page/emphasis.js` has the same rule.
+CommonMark would drop them. Where stars could be either, they are text. `servers/page/emphasis.js` has the same rule.
 """
 
 import re

@@ -48,7 +48,7 @@ class MarkdownStream:
                 self._settle()
 
     def finished_rows(self) -> list[Text]:
-        """Those that can no longer change. Each is given once."""
+        """The rows that can no longer change. Each is returned only once."""
         if self._fence:
             self._settle()
         rows, self._rows = self._rows, []

@@ -47,13 +47,13 @@ def print_result(result: Result, *, as_event: bool) -> None:
 
 
 def gist_of(ended: ToolEnd) -> str:
-    """The result's start is all that shows, and it would pass for the whole."""
+    """The result for a one-line summary. That cuts off a page's closing note, so a partial result says so first."""
     unsaid = "outcome unknown" if ended["outcome"] == "unknown" else ended["status"]
     return ("(in part) " if ended["is_partial"] else "") + (ended["result"] or unsaid)
 
 
 def remark(event: Event) -> str | None:
-    """The sentence for an event that needs no more than one."""
+    """The one-line message for a retry, a forbidden call, a compaction or a notice. None for other events."""
     match event["type"]:
         case "retry":
             return f"! {visible(event['reason'])} Trying again in {event['seconds']:.1f}s."
@@ -67,13 +67,13 @@ def remark(event: Event) -> str | None:
 
 
 class PlainView:
-    """With a `screen`, text streams to it. Without, text is held back until it is known not to be the answer."""
+    """Streams the model's text to `screen`. Without one, only text that comes with tool calls is printed, on stderr."""
 
     def __init__(self, screen: TextIO | None) -> None:
         self._screen = screen
         self._pieces: list[str] = []
         self.last_streamed = ""
-        # The lines of the calls under way, by id, and the one that the latest output stands under.
+        # The running calls' lines by id, and the id of the one printed last. Another's output repeats its line.
         self._running: dict[str, str] = {}
         self._latest = ""
 
@@ -92,11 +92,11 @@ class PlainView:
                 say(f"{remark(event)}{dropped}")
             case "tool_start":
                 self._latest = event["id"]
-                say(self._running.setdefault(event["id"], f"→ {call_line(event['tool'], event['args'])}"))
+                say("→ " + self._running.setdefault(event["id"], call_line(event["tool"], event["args"])))
             case "tool_output":
                 if event["id"] != self._latest and event["id"] in self._running:
                     self._latest = event["id"]
-                    say(f"… {self._running[event['id']][2:]}")
+                    say(f"… {self._running[event['id']]}")
                 say("\n".join(f"  │ {visible(line)}" for line in event["text"].splitlines()[-_OUTPUT_LINES:]))
             case "tool_end":
                 self._running.pop(event["id"], None)

@@ -1,8 +1,7 @@
 """A waiting request, as text."""
 
-from typing import Any
-
 from ...checkpoints.records import Request
+from ...common.events import Arguments
 from .text import as_json, visible
 
 HEADINGS = {"approval": "Approval needed", "question": "Question", "uncertain": "Uncertain"}
@@ -16,8 +15,8 @@ def describe(request: Request) -> str:
     return "\n".join(filter(None, [heading, *arguments, visible(request.preview.rstrip("\n"))]))
 
 
-def arguments_to_show(request: Request) -> dict[str, Any]:
-    """All that the description and the preview do not already give in full."""
+def arguments_to_show(request: Request) -> Arguments:
+    """The arguments that the preview does not already show in full."""
     if request.kind == "question":
         return {}
     return {name: value for name, value in request.args.items() if name not in request.in_preview}

@@ -29,7 +29,7 @@ def cells(text: str) -> int:
 
 
 def fitted(text: str, room: int, *, keep_end: bool = False) -> str:
-    """Any text, as one harmless line of exactly `room` cells."""
+    """The text as one escaped line of exactly `room` cells."""
     line = one_line(text[-4 * room :], 4 * room) if keep_end else one_line(text, 2 * room + 2)
     if cells(line) > room:
         # No character that takes room is narrower than a cell.
@@ -69,7 +69,7 @@ def duration(seconds: float) -> str:
 
 
 def roughly(seconds: float) -> str:
-    """In the largest unit of which there are two."""
+    """In the largest unit that fits at least twice: 90 minutes are 90m, and 130 are 2h."""
     for unit, size in (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60)):
         if seconds >= 2 * size:
             return f"{seconds // size:.0f}{unit}"

@@ -10,15 +10,15 @@ from ...common.events import Event, PlanUpdate, Retry, ToolEnd, ToolStart
 from .draw import beside, console, cut, encoded, paragraph, plain
 from .markdown import MarkdownStream
 from .progress import MARKS, gist_of, remark
-from .text import call_line, one_line
+from .text import arguments_line, one_line
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _OUTPUT_ROWS, _OUTPUT_CHARS = 6, 4000
-_COLOURS = {"✓": "green", "✗": "red", "?": "yellow", "…": "cyan"}
+_COLOURS = {"done": "green", "failed": "red", "unknown": "yellow", "waiting": "yellow", "running": "cyan"}
 
 
 class Screen:
-    """Unless it `shows_answer`, text stays among the live rows until it is known not to be the answer."""
+    """Without `shows_answer`, the answer is printed later, so text stays in the live rows until tool calls follow."""
 
     def __init__(self, terminal: TextIO, *, shows_answer: bool) -> None:
         self._terminal, self._shows_answer = terminal, shows_answer
@@ -29,16 +29,17 @@ class Screen:
         self._stream: MarkdownStream | None = None
         # What was drawn last: text, reasoning or a tool.
         self._kind = ""
-        # Drawn only when the stream has moved on.
+        # The rows of the unfinished Markdown block, cached until more text arrives.
         self._open: list[Text] | None = None
         self._running: dict[str, ToolStart] = {}
         self._plans: dict[str, PlanUpdate] = {}
         self._outputs: dict[str, str] = {}
         self._printed = ""
         self._doing, self._since = "Starting", time.monotonic()
-        # The live rows now on the terminal, and the finished ones of the reply under way: less those still to be
-        # drawn that came before it.
+        # The live rows that are on the terminal now.
         self._live: list[str] = []
+        # How many finished rows the current reply has printed, so that a retry can erase them. It starts below zero
+        # if earlier rows are still waiting to be printed.
         self._reply_rows = self._to_erase = 0
 
     def __call__(self, event: Event) -> None:
@@ -69,7 +70,7 @@ class Screen:
                 *lines, self._printed = (self._printed + event["text"]).split("\n")
                 self._finished += [row for line in lines for row in paragraph(line, "dim")]
             case _ if text := remark(event):
-                self._finished += paragraph(text, _COLOURS.get(text[0], "dim"))
+                self._finished += paragraph(text, "red" if event["type"] == "decision" else "dim")
 
     def refresh(self) -> None:
         if self._stream:
@@ -153,8 +154,8 @@ class Screen:
 
 
 def _call(event: ToolStart | ToolEnd) -> Text:
-    name, bracket, rest = call_line(event["tool"], event["args"], console().width).partition("(")
-    return Text.assemble((name, "bold"), bracket, rest)
+    arguments = arguments_line(event["args"], console().width)
+    return Text.assemble((one_line(event["tool"], 64), "bold"), f"({arguments})")
 
 
 def _under_way(event: ToolStart, output: str) -> list[Text]:
@@ -164,13 +165,15 @@ def _under_way(event: ToolStart, output: str) -> list[Text]:
 def _outcome(event: ToolEnd) -> list[Text]:
     mark, took = MARKS[event["outcome"]], f" {event['seconds']:.1f}s"
     is_command = event["tool"] == "run_command" and event["result"]
-    line = Text.assemble((mark, _COLOURS.get(mark, "")), " ", cut(_call(event), len(took) + 2), (took, "dim"))
+    line = Text.assemble(
+        (mark, _COLOURS.get(event["outcome"], "")), " ", cut(_call(event), len(took) + 2), (took, "dim")
+    )
     if is_command:
         return [line, *_tail(event["result"][-_OUTPUT_CHARS:])]
     result = Text(one_line(gist_of(event), 3 * console().width), "dim")
     if line.cell_len + result.cell_len + 3 <= console().width:
         return [Text.assemble(line, (" → ", "dim"), result)]
-    return [line, *(beside(Text("  "), result) if mark != "✓" else [cut(Text.assemble("  ", result))])]
+    return [line, *(beside(Text("  "), result) if event["outcome"] != "done" else [cut(Text.assemble("  ", result))])]
 
 
 def _tail(output: str) -> list[Text]:
@@ -184,5 +187,7 @@ def _checklist(plan: PlanUpdate) -> list[Text]:
     rows = [Text("Plan", "bold")]
     for step in plan["steps"]:
         mark, name = MARKS[step["status"]], f" {one_line(step['id'])} "
-        rows.append(cut(Text.assemble((f"  [{mark}]", _COLOURS.get(mark, "")), name, (one_line(step["tool"]), "dim"))))
+        rows.append(
+            cut(Text.assemble((f"  [{mark}]", _COLOURS.get(step["status"], "")), name, (one_line(step["tool"]), "dim")))
+        )
     return rows

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from typing import Any
 
 # Control characters other than tab and newline, direction overrides, and invisible tags.
 _UNSAFE = re.compile(
@@ -12,6 +11,7 @@ _UNSAFE = re.compile(
 
 
 def visible(text: str) -> str:
+    """Escapes the characters that a terminal would obey or hide."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
@@ -20,16 +20,19 @@ def one_line(text: str, width: int = 100) -> str:
     return visible(line if len(line) <= width and len(text) <= 4 * width else f"{line[: width - 1]}…")
 
 
-def as_json(value: Any) -> str:
+def as_json(value: object) -> str:
     """JSON that is safe in a terminal too: it parses to the same value."""
     return _UNSAFE.sub(lambda match: json.dumps(match[0])[1:-1], json.dumps(value, ensure_ascii=False, default=str))
 
 
-def call_line(tool: str, args: Any, width: int = 100) -> str:
-    shown = (
-        ", ".join(f"{name}={as_json(value)}" for name, value in args.items()) if isinstance(args, dict) else str(args)
-    )
-    return f"{one_line(str(tool), 64)}({one_line(shown, width)})"
+def call_line(tool: str | None, args: object, width: int = 100) -> str:
+    return f"{one_line(str(tool), 64)}({arguments_line(args, width)})"
+
+
+def arguments_line(args: object, width: int) -> str:
+    if not isinstance(args, dict):
+        return one_line(str(args), width)
+    return one_line(", ".join(f"{name}={as_json(value)}" for name, value in args.items()), width)
 
 
 def counted(number: int, one: str, several: str = "") -> str:

@@ -27,7 +27,7 @@ def muted_keyboard(terminal: TextIO) -> Iterator[None]:
 
 
 def _is_in_background(terminal: TextIO) -> bool:
-    """Such a job is stopped if it changes the terminal."""
+    """The system suspends a background job that changes the terminal's mode."""
     try:
         return os.tcgetpgrp(terminal.fileno()) != os.getpgrp()
     except OSError:

@@ -34,7 +34,7 @@ def secrets_in(text: str, known: Iterable[str] = ()) -> list[Finding]:
 
 
 def mask_cut_ends(text: str, start: int, end: int, find: Find) -> str:
-    """`text[start:end]`, without the pieces of what the cuts go through: apart, nothing would recognise them."""
+    """`text[start:end]`, with any secret that either end cuts through masked: half of one would not be found later."""
     cut = [each for each in find(text) if any(each.start < at < each.end for at in (start, end))]
     return masked(text[start:end], [Finding(max(first - start, 0), last - start, kind) for first, last, kind in cut])
 

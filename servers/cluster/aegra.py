@@ -61,11 +61,11 @@ async def starting_alone() -> AsyncIterator[None]:
         address = settings.db.database_url_sync
         connection = await psycopg.AsyncConnection.connect(address, autocommit=True, connect_timeout=_CONNECT_SECONDS)
     except psycopg.Error as error:
-        # Of an address that it cannot parse, the driver repeats the whole, with its password.
+        # For an address that it cannot parse, the driver's message repeats it, password included.
         why = str(error).partition("\n")[0] if isinstance(error, psycopg.OperationalError) else "it is malformed."
         raise UsageError(f"Cannot reach Postgres at DATABASE_URL: {why}") from None
     async with connection:
-        # Not a waiting lock: an index that is built concurrently waits for every open statement, and so for that one.
+        # Poll, since a blocking lock would deadlock: CREATE INDEX CONCURRENTLY waits for every open statement.
         while not (await (await connection.execute("SELECT pg_try_advisory_lock(%s)", [_STARTUP_LOCK])).fetchone())[0]:
             await asyncio.sleep(0.2)
         yield
@@ -89,7 +89,7 @@ async def start_run(way: str, thread_id: str, fields: dict[str, Any], user: str)
         if _ONE_LIVE_RUN not in str(error.orig):
             raise
     except HTTPException as error:
-        # Its word for an answer that another has overtaken.
+        # Aegra answers 400 if another client has just answered the same pause.
         if error.status_code != 400:
             raise
     raise ThreadBusy(f"Thread {thread_id} has a live run. Wait for that run, or cancel it.")

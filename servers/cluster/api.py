@@ -1,4 +1,4 @@
-"""The app that Aegra adds its routes to: the page, and a door that lets through only what a user may ask."""
+"""The app that Aegra adds its routes to: the page, authentication, and a list of the routes that users may call."""
 
 import re
 from collections.abc import AsyncIterator
@@ -35,21 +35,21 @@ _OFFERED = re.compile(
 
 
 class _AuthMiddleware:
-    """It checks the token as well as Aegra does, which lets everyone in if it fails to load our check."""
+    """Checks the token before Aegra does, because Aegra lets everyone in if it fails to load our check."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer = self._app
+        app = self._app
         if scope["type"] != "lifespan" and scope["path"] not in _PUBLIC:
             user = scope.setdefault("state", {})["user"] = user_of(Headers(scope=scope))
             if not user:
                 detail = "Send your token as `Authorization: Bearer TOKEN`."
-                answer = Json({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
+                app = Json({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
             elif not _OFFERED.fullmatch(f"{scope.get('method')} {scope['path']}"):
-                answer = Json({"detail": "Pawl's cluster does not offer this route."}, 404)
-        await answer(scope, receive, send)
+                app = Json({"detail": "Pawl's cluster does not offer this route."}, 404)
+        await app(scope, receive, send)
 
 
 @auth.on(resources="threads", actions=["create", "update"])

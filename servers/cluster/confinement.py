@@ -41,6 +41,6 @@ class _ConfinedCheck:
         if isinstance(at_most, Ask):
             return Forbid(f"users of this server cannot approve this. {at_most.description} Go on without it.")
         if call["name"] == "fetch_url":
-            # With its fingerprint it would connect even if the name led to a private address by then.
+            # The approval's fingerprint would let the tool connect to a private address, should DNS change meanwhile.
             return replace(verdict, fingerprint=at_most.fingerprint if isinstance(at_most, Allow) else "")
         return verdict

@@ -27,29 +27,30 @@ from ...tools.files.journal import Journal
 from ...tools.files.tools import file_tools
 from ...tools.shell.tools import shell_tools
 from ..hosted import HostedGraph
+from . import SETUP_VARIABLE
 from .confinement import confined
-from .launch import SETUP_VARIABLE
 from .spans import PostgresSpans
-from .user_store import Library, Memory
+from .user_store import UserKnowledge, UserMemory
 
 
 class Worker:
-    def __init__(self, folder: str, workspace: str | None, options: dict[str, Any]) -> None:
+    def __init__(self, folder: str, workspace: str | None, options: dict[str, object]) -> None:
         # Threads are in Postgres. This saver holds only the file tools' journal, for as long as a run lasts.
         self.builder, self._options = AgentBuilder(data_folder(), SqliteCheckpointer(MEMORY)), options
-        self.library = Library(Path(folder, "knowledge"))
+        self.knowledge = UserKnowledge(Path(folder, "knowledge"))
         self._workspace = Path(workspace or Path(folder, "empty"))
         self._workspace.mkdir(parents=True, exist_ok=True)
         on_disk = [*file_tools(self._workspace, page_chars=1), *shell_tools(self._workspace, self.builder.home)]
-        # The operator's own knowledge base is no user's.
+        # Users must not search the operator's own knowledge base.
         self._left_out = {"search_knowledge", *(() if workspace else (tool.name for tool in on_disk))}
+        # By whether the user has documents: the builder's spec, its confined copy, and the graph of that copy.
         self._graphs: dict[bool, tuple[AgentSpec, AgentSpec, GuardedGraph]] = {}
 
     def build(self, has_documents: bool = False) -> BuiltAgent:
         usual = self.builder.build(self._workspace, self._options, None)
         made = self._graphs.get(has_documents)
         if not made or made[0] is not usual.spec:
-            spec = confined(usual.spec, self._left_out, [self.library.tool()] if has_documents else [])
+            spec = confined(usual.spec, self._left_out, [self.knowledge.tool()] if has_documents else [])
             made = self._graphs[has_documents] = (usual.spec, spec, compile_graph(spec))
         return replace(usual, spec=made[1], graph=made[2])
 
@@ -75,9 +76,9 @@ class _ClusterThread:
 
     async def build(self, *, is_new_task: bool) -> BuiltAgent:
         built = await ASYNC.offload(worker().build)
-        if await worker().library.open_for(self._user, built.settings):
+        if await worker().knowledge.open_for(self._user, built.settings):
             built = await ASYNC.offload(worker().build, True)
-        return replace(built, graph=built.graph.copy({"checkpointer": self._saver, "store": Memory(self._user)}))
+        return replace(built, graph=built.graph.copy({"checkpointer": self._saver, "store": UserMemory(self._user)}))
 
     async def begin_task(self, built: BuiltAgent, text: str) -> None:
         pass
@@ -92,9 +93,9 @@ class _ClusterGraph(HostedGraph):
     ) -> tuple[RunThread, GraphInput, RunnableConfig]:
         where = config.get("configurable", {})
         thread = _ClusterThread(where["thread_id"], where["langgraph_auth_user"].identity, self.checkpointer)
-        return thread, await self._still_to_give(input, config), config
+        return thread, await self._unless_stored(input, config), config
 
-    async def _still_to_give(self, input: GraphInput, config: RunnableConfig) -> GraphInput:
+    async def _unless_stored(self, input: GraphInput, config: RunnableConfig) -> GraphInput:
         """Aegra starts a dead worker's run again from its input. If that was stored, the run only goes on."""
         state = await self.aget_state(config)
         if (state.metadata or {}).get("run_id") == config.get("configurable", {})["run_id"]:

@@ -6,15 +6,15 @@ import socket
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 from ...agent.settings.home import data_folder
 from ...agent.settings.load import parse
 from ...common.errors import UsageError
 from ...common.extras import require
+from ..sockets import listen, url_of
+from . import SETUP_VARIABLE
 from .users import users
 
-SETUP_VARIABLE = "PAWL_WORKER_SETUP"
 _FIXED = {
     "AEGRA_CONFIG": str(Path(__file__).with_name("aegra.json")),
     "REDIS_BROKER_ENABLED": "true",
@@ -24,7 +24,7 @@ _DEFAULTS = {"LOG_LEVEL": "WARNING", "ENV_MODE": "PRODUCTION"}
 
 
 def launch(
-    host: str, port: int, workspace: Path | None, options: Mapping[str, Any], announce: Callable[[str], None]
+    host: str, port: int, workspace: Path | None, options: Mapping[str, object], announce: Callable[[str], None]
 ) -> None:
     if sys.version_info < (3, 12):
         raise UsageError(
@@ -34,10 +34,7 @@ def launch(
     if unset := [name for name in ("DATABASE_URL", "REDIS_URL") if not os.environ.get(name)]:
         raise UsageError(f"Set {' and '.join(unset)}, to the Postgres and Redis that all workers share.")
     users()
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise UsageError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from error
+    listener = listen(host, port)
     port = listener.getsockname()[1]
     # By port, since several workers on one machine may share the data folder.
     setup = {"folder": str(data_folder() / f"worker-{port}"), "workspace": workspace and str(workspace)}
@@ -49,16 +46,16 @@ def launch(
     from . import aegra
     from .graph import worker
 
-    # A bad setting is told now, and not to the first client.
+    # Report a bad setting now, and not to the first client.
     worker().build()
 
-    class Server(uvicorn.Server):
+    class WorkerServer(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             async with aegra.starting_alone():
                 await super().startup(sockets)
             if self.started:
-                announce(f"http://{f'[{host}]' if ':' in host else host}:{port}")
+                announce(url_of(host, listener))
 
     quiet = {"log_config": None, "access_log": False, "server_header": False}
     config = uvicorn.Config(aegra.application(), lifespan="on", ws="none", timeout_graceful_shutdown=2, **quiet)
-    Server(config).run([listener])
+    WorkerServer(config).run([listener])

@@ -47,14 +47,14 @@ async def start(request: Request, thread_id: str) -> Any:
     state = await _state_for(user, thread_id, may_be_new=body.if_not_exists == "create")
     if (body.checkpoint or body).checkpoint_id not in (None, state.config.get("configurable", {}).get("checkpoint_id")):
         raise HTTPException(409, "That is not the thread's latest checkpoint.")
-    given, built = body.run_input(), await ASYNC.offload(worker().build)
-    if isinstance(given, PauseAnswer):
-        fields = {"command": {"resume": _resume(given, state, built)}}
+    run_input, built = body.run_input(), await ASYNC.offload(worker().build)
+    if isinstance(run_input, PauseAnswer):
+        fields = {"command": {"resume": _resume(run_input, state, built)}}
         # After a run that failed or was cancelled, Aegra forgets that the thread still waits.
         waiting = "UPDATE thread SET status = 'interrupted' WHERE thread_id = %s AND status IN ('idle', 'error')"
         await aegra.rows(waiting, thread_id)
-    elif given:
-        fields = {"input": {"messages": _messages(given, state, built)}}
+    elif run_input:
+        fields = {"input": {"messages": _messages(run_input, state, built)}}
     elif state.created_at:
         fields = {"checkpoint": {}}
     else:
@@ -71,13 +71,13 @@ async def _state_for(user: str, thread_id: str, *, may_be_new: bool = False) -> 
     return await agent.copy({"checkpointer": aegra.saver()}).aget_state({"configurable": {"thread_id": thread_id}})
 
 
-def _messages(given: list[HumanMessage], state: StateSnapshot, built: BuiltAgent) -> list[dict[str, Any]]:
+def _messages(messages: list[HumanMessage], state: StateSnapshot, built: BuiltAgent) -> list[dict[str, str | None]]:
     """Masked here, since Aegra stores a run's input before the graph sees it."""
-    check_task(given)
-    ids = [message.id for message in given if message.id]
+    check_task(messages)
+    ids = [message.id for message in messages if message.id]
     if len({*ids} - {message.id for message in state.values.get("messages", [])}) < len(ids):
         raise HTTPException(409, "The thread has a message with that id already.")
-    return [{"role": "user", "content": built.privacy.for_input(each.text), "id": each.id} for each in given]
+    return [{"role": "user", "content": built.privacy.for_input(each.text), "id": each.id} for each in messages]
 
 
 def _resume(answer: PauseAnswer, state: StateSnapshot, built: BuiltAgent) -> Any:

@@ -1,4 +1,4 @@
-"""Each user's memory and documents. Both lie in Postgres, in the part of the store that the API shows to that user."""
+"""Each user's memory and documents. Both are in Postgres, in the part of the store that the API shows to that user."""
 
 import asyncio
 import shutil
@@ -26,26 +26,26 @@ from ...tools.knowledge.base import Hit, KnowledgeBase
 from ...tools.memory import MAX_FACT_CHARS
 from . import aegra
 
-MEMORY_SHELF, KNOWLEDGE_SHELF = "memory", "knowledge"
+MEMORY_NAMESPACE, KNOWLEDGE_NAMESPACE = "memory", "knowledge"
 _NAME_BYTES, _INDEXES_KEPT = 200, 32
 
 
-def shelf(user: str, name: str) -> tuple[str, ...]:
+def _namespace(user: str, name: str) -> tuple[str, ...]:
     return ("users", user, name)
 
 
 def check_item(namespace: list[str], user: str, key: str, value: dict[str, Any]) -> None:
     """What a user stores must be something that their runs can read."""
     name = ".".join(namespace).removeprefix(f"users.{user}.")
-    if name not in (MEMORY_SHELF, KNOWLEDGE_SHELF):
-        raise UsageError(f'The namespace must be ["{MEMORY_SHELF}"] or ["{KNOWLEDGE_SHELF}"].')
+    if name not in (MEMORY_NAMESPACE, KNOWLEDGE_NAMESPACE):
+        raise UsageError(f'The namespace must be ["{MEMORY_NAMESPACE}"] or ["{KNOWLEDGE_NAMESPACE}"].')
     if not (key.isprintable() and 0 < len(key.encode()) <= _NAME_BYTES) or key.startswith(".") or {*key} & {*"/\\"}:
         raise UsageError(f"The key must be a plain name of at most {_NAME_BYTES} bytes, such as handbook.md.")
     if not all(isinstance(text, str) and "\0" not in text for text in value.values()):
         raise UsageError("The value must hold only text, with no NUL in it.")
-    if name == MEMORY_SHELF and not (value.keys() == {"fact"} and 0 < len(value["fact"]) <= MAX_FACT_CHARS):
+    if name == MEMORY_NAMESPACE and not (value.keys() == {"fact"} and 0 < len(value["fact"]) <= MAX_FACT_CHARS):
         raise UsageError(f'A memory is {{"fact": TEXT}}, of at most {MAX_FACT_CHARS} characters.')
-    if name == KNOWLEDGE_SHELF:
+    if name == KNOWLEDGE_NAMESPACE:
         if is_secret_file(Path(key)):
             raise UsageError(f"The name {key} marks it as secret.")
         _content(value)
@@ -59,11 +59,11 @@ def _content(document: dict[str, Any]) -> bytes:
         raise UsageError('A document is {"text": TEXT} or {"base64": ITS BYTES}.') from None
 
 
-class Memory(BaseStore):
+class UserMemory(BaseStore):
     """The store as a run sees it: whatever namespace it names, it gets its user's memory."""
 
     def __init__(self, user: str) -> None:
-        self._where = shelf(user, MEMORY_SHELF)
+        self._where = _namespace(user, MEMORY_NAMESPACE)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         return aegra.store().batch(self._moved(ops))
@@ -75,19 +75,19 @@ class Memory(BaseStore):
         return [op._replace(**{"namespace_prefix" if type(op) is SearchOp else "namespace": self._where}) for op in ops]
 
 
-class Library(KnowledgeBase):
+class UserKnowledge(KnowledgeBase):
     """Searches the documents of the run's user. A worker indexes its own copy of them, as the terminal would."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(MEMORY)
         self._folder, self._open = folder, lru_cache(_INDEXES_KEPT)(open_knowledge)
-        self._current: ContextVar[KnowledgeBase] = ContextVar("pawl_library")
+        self._current: ContextVar[KnowledgeBase] = ContextVar("pawl_user_knowledge")
         self._indexed: dict[str, dict[Path, str]] = {}
         self._indexing: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def open_for(self, user: str, settings: Settings) -> bool:
         """Bring the user's index up to date, and search it for the rest of this run. False if they have no document."""
-        where, home = shelf(user, KNOWLEDGE_SHELF), self._folder / _label(user)
+        where, home = _namespace(user, KNOWLEDGE_NAMESPACE), self._folder / _label(user)
         async with self._indexing[user]:
             # The store's own listing would fetch every document whole.
             listed = await aegra.rows("SELECT key, updated_at FROM store WHERE prefix = %s", ".".join(where))

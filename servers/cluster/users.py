@@ -24,7 +24,7 @@ auth = Auth()
 
 @cache
 def users() -> dict[bytes, str]:
-    """Names, by the hashes of their tokens: how long a look-up takes then tells nothing of a token."""
+    """Names by the hashes of their tokens, so that the time a look-up takes reveals nothing about a token."""
     file = data_folder() / USERS_FILE
     text = os.environ.get("PAWL_USERS") or (read_text(file) if file.is_file() else "")
     found: dict[bytes, str] = {}

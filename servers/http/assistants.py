@@ -1,7 +1,5 @@
 """The one assistant: the agent, as the server was started."""
 
-from typing import Any
-
 from fastapi import APIRouter, HTTPException, Request
 
 from ..schemas import AssistantSearch, read
@@ -44,7 +42,7 @@ async def schemas(request: Request, assistant_id: str) -> Json:
     return Json({"graph_id": GRAPH_ID, **shapes, "config_schema": None, "context_schema": None})
 
 
-def _assistant(request: Request) -> dict[str, Any]:
+def _assistant(request: Request) -> dict[str, object]:
     started = request.app.state.started
     named = {"assistant_id": ASSISTANT_ID, "graph_id": GRAPH_ID, "name": "Pawl", "description": None, "version": 1}
     return named | {"config": {}, "context": {}, "metadata": {}, "created_at": started, "updated_at": started}

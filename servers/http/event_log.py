@@ -1,6 +1,6 @@
 """A run's events, encoded once, for any number of readers at any speed.
 
-Readers share one log that spills to a nameless file, so neither a long run nor a slow reader grows memory.
+Readers share one log that spills to a temporary file, so neither a long run nor a slow reader grows memory.
 """
 
 import asyncio
@@ -48,7 +48,7 @@ class EventLog:
             if "messages" in self._modes:
                 self._add_so_far(*chunk)
 
-    def add(self, event: str, data: Any, mode: str | None = None) -> None:
+    def add(self, event: str, data: object, mode: str | None = None) -> None:
         if self._closed:
             return
         head = f"event: {event}\nid: {self._epoch}-{len(self._offsets)}\ndata: ".encode()

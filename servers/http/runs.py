@@ -17,15 +17,15 @@ from ..serialize import Json, encode, error_json, place, run_json
 from .assistants import check_assistant
 from .event_log import HEARTBEAT_SECONDS
 from .supervisor import ActiveRun, Supervisor
-from .threads import addressed, find_thread, supervisor_of
+from .threads import addressed, supervisor_of
 
 router = APIRouter(prefix="/threads/{thread_id}/runs")
 
 
 @router.post("/stream")
 async def stream(request: Request) -> Response:
-    _, live, on_leaving = await _start(request)
-    return _events(live.run, live.log.read(), on_leaving)
+    _, live, on_disconnect = await _start(request)
+    return _events(live.run, live.log.read(), on_disconnect)
 
 
 @router.post("")
@@ -36,8 +36,8 @@ async def create(request: Request) -> Json:
 
 @router.post("/wait")
 async def wait(request: Request) -> Response:
-    supervisor, live, on_leaving = await _start(request)
-    return _outcome(supervisor, live.run, on_leaving)
+    supervisor, live, on_disconnect = await _start(request)
+    return _outcome(supervisor, live.run, on_disconnect)
 
 
 @router.get("")
@@ -75,7 +75,7 @@ async def join_stream(request: Request, cancel_on_disconnect: bool = False) -> R
 @router.post("/{run_id}/cancel")
 async def cancel(request: Request, wait: bool = False, action: Literal["interrupt"] = "interrupt") -> Response:
     supervisor, run = _addressed_run(request)
-    if not (live := supervisor.live_one(run)):
+    if not (live := supervisor.find_live(run)):
         raise HTTPException(409, f"Run {run.run_id} is not live in this server. Its status is {run.status}.")
     supervisor.cancel(live)
     if wait:
@@ -86,12 +86,12 @@ async def cancel(request: Request, wait: bool = False, action: Literal["interrup
 async def _start(request: Request) -> tuple[Supervisor, ActiveRun, BackgroundTask | None]:
     supervisor, body, thread_id = supervisor_of(request), await read(request, NewRun), request.path_params["thread_id"]
     check_assistant(body.assistant_id)
-    if body.if_not_exists == "create" and not find_thread(supervisor, thread_id) and _is_uuid(thread_id):
+    if body.if_not_exists == "create" and not supervisor.threads.by_id(thread_id) and _is_uuid(thread_id):
         supervisor.create_thread(thread_id)
     addressed(request)
-    given = body.run_input()
-    _check_is_current(supervisor, thread_id, given, (body.checkpoint or body).checkpoint_id)
-    live = await supervisor.start(RunRecord(thread_id, [*body.stream_mode], body.metadata), given)
+    run_input = body.run_input()
+    _check_is_current(supervisor, thread_id, run_input, (body.checkpoint or body).checkpoint_id)
+    live = await supervisor.start(RunRecord(thread_id, [*body.stream_mode], body.metadata), run_input)
     return supervisor, live, _cancelling(supervisor, live.run) if body.on_disconnect == "cancel" else None
 
 
@@ -102,9 +102,9 @@ def _is_uuid(text: str) -> bool:
         return False
 
 
-def _check_is_current(supervisor: Supervisor, thread_id: str, given: RunInput, checkpoint_id: str | None) -> None:
+def _check_is_current(supervisor: Supervisor, thread_id: str, run_input: RunInput, checkpoint_id: str | None) -> None:
     """History only grows: a message with a known id would replace the old one, and an old checkpoint would branch."""
-    if ids := [message.id for message in given if message.id] if isinstance(given, list) else []:
+    if ids := [message.id for message in run_input if message.id] if isinstance(run_input, list) else []:
         known = {message.id for message in supervisor.threads.messages(thread_id)}
         if len({*ids} - known) < len(ids):
             raise HTTPException(409, "The thread has a message with that id already.")
@@ -118,13 +118,13 @@ def _addressed_run(request: Request) -> tuple[Supervisor, RunRecord]:
     (supervisor, thread), run_id = addressed(request), request.path_params["run_id"]
     if not (found := supervisor.run_store.runs(thread_id=thread.id, run_id=run_id)):
         raise HTTPException(404, f"This thread has no run {run_id!r}.")
-    live = supervisor.live_one(found[0])
+    live = supervisor.find_live(found[0])
     return supervisor, live.run if live else found[0]
 
 
 def _cancelling(supervisor: Supervisor, run: RunRecord) -> BackgroundTask:
     async def cancel_if_live() -> None:
-        if live := supervisor.live_one(run):
+        if live := supervisor.find_live(run):
             supervisor.cancel(live)
 
     return BackgroundTask(cancel_if_live)
@@ -136,15 +136,17 @@ def _locations(run: RunRecord, rejoin: str | None = None) -> dict[str, str]:
     return {"Content-Location": path, **({"Location": f"{path}/{rejoin}"} if rejoin else {})}
 
 
-def _events(run: RunRecord, events: AsyncIterator[bytes], on_leaving: BackgroundTask | None) -> Response:
-    return StreamingResponse(events, 200, _locations(run, "stream"), "text/event-stream", on_leaving)
+def _events(run: RunRecord, events: AsyncIterator[bytes], on_disconnect: BackgroundTask | None) -> Response:
+    return StreamingResponse(events, 200, _locations(run, "stream"), "text/event-stream", on_disconnect)
 
 
-def _outcome(supervisor: Supervisor, run: RunRecord, on_leaving: BackgroundTask | None) -> Response:
+def _outcome(supervisor: Supervisor, run: RunRecord, on_disconnect: BackgroundTask | None) -> Response:
     async def body() -> AsyncIterator[bytes]:
-        while (live := supervisor.live_one(run)) and not (await asyncio.wait([live.task], timeout=HEARTBEAT_SECONDS))[
-            0
-        ]:
+        while live := supervisor.find_live(run):
+            ended, _ = await asyncio.wait([live.task], timeout=HEARTBEAT_SECONDS)
+            if ended:
+                break
+            # JSON may begin with white space, which keeps the connection open.
             yield b"\n"
         if run.status == "running":
             yield encode(
@@ -153,4 +155,4 @@ def _outcome(supervisor: Supervisor, run: RunRecord, on_leaving: BackgroundTask 
         else:
             yield encode({compat.ERROR_KEY: error_json(run)} if run.error else await supervisor.values(run.thread_id))
 
-    return StreamingResponse(body(), 200, _locations(run, "join"), "application/json", on_leaving)
+    return StreamingResponse(body(), 200, _locations(run, "join"), "application/json", on_disconnect)

@@ -21,6 +21,7 @@ from .. import pages
 from ..auth import AuthMiddleware, is_loopback
 from ..schemas import explain
 from ..serialize import Json
+from ..sockets import listen
 from . import assistants, runs, threads
 from .supervisor import Supervisor
 
@@ -56,14 +57,10 @@ async def answer_error(request: Request, error: Exception) -> Json:
     return Json({"detail": detail}, next((code for kind, code in _STATUS_OF.items() if isinstance(error, kind)), 500))
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen_locally(host: str, port: int) -> socket.socket:
     if not is_loopback(host):
         raise UsageError(f"{host} is not a loopback address. To reach the server from afar, use an SSH tunnel.")
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        raise UsageError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
+    return listen(host, port)
 
 
 class HttpServer(uvicorn.Server):

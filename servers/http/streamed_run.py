@@ -1,4 +1,4 @@
-"""One run for a client of the server: the terminal's run, streamed, and known to be stored before it is promised."""
+"""Runs the graph for an HTTP client: streams its chunks, and says when the input has been stored."""
 
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
@@ -22,21 +22,22 @@ class StreamedRun:
     record: RunRecord
     # Gets each chunk, with its stream mode.
     publish: Callable[[str, object], None]
-    # Called once the input would survive a kill.
+    # Called once the input is stored. Only then is the client told that its run exists.
     accept: Callable[[], None]
 
-    async def carry_out(self, given: RunInput) -> Result:
+    async def run(self, run_input: RunInput) -> Result:
         runs, thread_id = Runs(self.caller, partial(self.publish, "custom"), self._stream), self.record.thread_id
-        if given is None:
+        if run_input is None:
             return await runs.resume(thread_id)
-        if isinstance(given, PauseAnswer):
-            return await runs.answer(thread_id, given.as_resume)
-        return await runs.start(given, thread_id)
+        if isinstance(run_input, PauseAnswer):
+            return await runs.answer(thread_id, run_input.as_resume)
+        return await runs.start(run_input, thread_id)
 
     async def _stream(self, run: Run) -> Sequence[Any]:
         threads, thread_id = self.caller.builder.saver.threads, self.record.thread_id
         threads.begin_task(thread_id, "", {**threads.get(thread_id).options, "served_run": self.record.run_id})
-        # A message is stored before the first state is shown; an answer is checked and stored by the first node.
+        # The first chunk of this mode shows that the input is stored. A message is stored before the first "values";
+        # an answer to a pause is stored by the first node, which then sends "updates".
         proof = "updates" if isinstance(run.input, Command) else "values"
         modes = {"values", proof, *(mode.removesuffix("-tuple") for mode in self.record.modes)}
         stream = run.graph.astream(run.input, run.config, stream_mode=[*modes], output_keys=["messages"])

@@ -1,10 +1,9 @@
-"""The server's live runs. They belong to the process, not to a request, and the next process takes them up."""
+"""The server's live runs. They outlive the request that started them, and are resumed after a restart."""
 
 import asyncio
 from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 from fastapi import HTTPException
 
@@ -40,34 +39,34 @@ class Supervisor:
     def __init__(self, agent: Agent, max_runs: int) -> None:
         self.agent, self.threads, self.run_store = agent, agent.threads, RunStore(agent.home)
         self.graph = modelless_graph(agent.saver)
-        # Also tells of a bad setting now, and not to the first client.
+        # Loading the settings here also reports a bad one at start-up, and not to the first client.
         self.privacy = Privacy.of(load_settings(agent.home, agent.workspace, agent.options))
         # By thread id.
         self.live: dict[str, ActiveRun] = {}
         # By run id: a short run may end before its client joins it.
         self._ended: OrderedDict[str, EventLog] = OrderedDict()
         self._max_runs = max_runs
-        # A task goes on under its own options. The server's can tighten them, but its --yes is for its own tasks.
+        # A resumed task keeps its own options. The server's --read-only and --pii apply to it too, but not its --yes.
         limits = {name: value for name, value in agent.options.items() if name in ("read_only", "pii")}
-        self._for_old_tasks = Caller(
+        self._resuming_caller = Caller(
             agent.caller.builder, agent.workspace, {k: v for k, v in limits.items() if v != "off"}
         )
 
     def create_thread(self, thread_id: str | None) -> Thread:
         return self.threads.create(str(self.agent.workspace), None, thread_id, folder_id(self.agent.workspace))
 
-    async def start(self, run: RunRecord, given: RunInput) -> ActiveRun:
+    async def start(self, run: RunRecord, run_input: RunInput) -> ActiveRun:
         """Return once the input is stored. Raise, with nothing changed, if it is refused."""
         if run.thread_id in self.live:
             raise ThreadBusy(f"Thread {run.thread_id} has a live run. Wait for that run, or cancel it.")
         if len(self.live) >= self._max_runs:
             raise HTTPException(429, f"{self._max_runs} runs are live already (--max-runs).", {"Retry-After": "1"})
-        live = self._launch(run, given)
+        live = self._launch(run, run_input)
         await asyncio.shield(live.accepted)
         return live
 
     def recover(self) -> None:
-        """Take up the runs that a stop or a kill cut short, unless someone has had their thread since."""
+        """Resumes the runs that a stop or a kill cut short, unless something else has run on their thread since."""
         threads = {thread.id: thread for thread in self.threads.recent()}
         # Studio deletes threads without knowing of the run store.
         self.run_store.forget(*self.run_store.thread_ids() - threads.keys())
@@ -80,31 +79,31 @@ class Supervisor:
             else:
                 self.run_store.end(run, "success")
 
-    def live_one(self, run: RunRecord) -> ActiveRun | None:
+    def find_live(self, run: RunRecord) -> ActiveRun | None:
         live = self.live.get(run.thread_id)
         return live if live and live.run.run_id == run.run_id else None
 
     def cancel(self, live: ActiveRun) -> None:
         if live.run.status == "running":
-            # On record first, so that no restart takes up what a person stopped.
+            # Stored first, so that a restart cannot resume a run that a person stopped.
             self.run_store.end(live.run, "interrupted")
             live.task.cancel()
 
     async def log_of(self, run: RunRecord) -> EventLog:
         """The run's events; or, when they are gone, how it ended."""
-        if log := live.log if (live := self.live_one(run)) else self._ended.get(run.run_id):
+        if log := live.log if (live := self.find_live(run)) else self._ended.get(run.run_id):
             return log
         log = self._open_log(run)
         log.publish("values", await self.values(run.thread_id))
         _end_log(log, run)
         return log
 
-    async def values(self, thread_id: str) -> dict[str, Any]:
+    async def values(self, thread_id: str) -> dict[str, object]:
         state = await self.graph.aget_state(place(thread_id))
         return {**values_of(state), **({compat.INTERRUPT_KEY: state.interrupts} if state.interrupts else {})}
 
     async def close(self) -> None:
-        """Stop every run, and leave it on record as running."""
+        """Stops every run, but leaves it stored as running, so that the next start resumes it."""
         self._max_runs = 0
         if tasks := [live.task for live in self.live.values() if live.task.cancel()]:
             await asyncio.wait(tasks, timeout=_SECONDS_TO_STOP)
@@ -114,21 +113,21 @@ class Supervisor:
         log.add("metadata", {"run_id": run.run_id, "thread_id": run.thread_id, "attempt": 1})
         return log
 
-    def _launch(self, run: RunRecord, given: RunInput) -> ActiveRun:
+    def _launch(self, run: RunRecord, run_input: RunInput) -> ActiveRun:
         live = self.live[run.thread_id] = ActiveRun(run, self._open_log(run))
-        live.task = asyncio.create_task(self._carry_out(live, given))
+        live.task = asyncio.create_task(self._run(live, run_input))
         live.task.add_done_callback(lambda _: self._retire(live))
         return live
 
-    async def _carry_out(self, live: ActiveRun, given: RunInput) -> None:
+    async def _run(self, live: ActiveRun, run_input: RunInput) -> None:
         def accept() -> None:
             if not live.accepted.done():
                 self.run_store.add(live.run)
                 live.accepted.set_result(None)
 
-        caller = self.agent.caller if isinstance(given, list) else self._for_old_tasks
+        caller = self.agent.caller if isinstance(run_input, list) else self._resuming_caller
         try:
-            result = await StreamedRun(caller, live.run, live.log.publish, accept).carry_out(given)
+            result = await StreamedRun(caller, live.run, live.log.publish, accept).run(run_input)
             if result.error and not live.accepted.done():
                 raise PawlError(result.error)
             accept()
@@ -141,12 +140,12 @@ class Supervisor:
                 with suppress(StorageError):
                     self.run_store.end(live.run, "error", str(error))
         finally:
-            # Not a turn later: a client answers a pause as soon as it sees it.
+            # Now, and not in the task's done callback: a client may answer a pause before that would run.
             self._retire(live)
 
     def _retire(self, live: ActiveRun) -> None:
         """Also a callback, since a task that is cancelled before its first step runs none of its own code."""
-        if not self.live_one(live.run):
+        if not self.find_live(live.run):
             return
         del self.live[live.run.thread_id]
         if not live.accepted.done():

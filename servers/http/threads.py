@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TypedDict, TypeVar
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
@@ -10,8 +10,8 @@ from ...agent.threads import views
 from ...checkpoints.threads import Thread
 from ...common.errors import UsageError
 from ...common.sync_async import ASYNC
-from ..schemas import History, Labels, NewThread, StateAt, ThreadSearch, read, small
-from ..serialize import ASSISTANT_ID, GRAPH_ID, Json, api_status, place, selected, state_json, values_of
+from ..schemas import History, Labels, Metadata, NewThread, StateAt, ThreadSearch, read, small
+from ..serialize import ASSISTANT_ID, GRAPH_ID, ApiStatus, Json, api_status, place, selected, state_json, values_of
 from .supervisor import Supervisor
 
 router = APIRouter()
@@ -21,18 +21,24 @@ _SORT_KEYS = {"thread_id": "id", "status": "status", "created_at": "created"}
 _TITLE_CHARS = 200
 
 
+class ThreadRow(TypedDict):
+    """A thread as the LangGraph API lists it, without its state."""
+
+    thread_id: str
+    created_at: str
+    updated_at: str
+    status: ApiStatus
+    metadata: dict[str, object]
+
+
 def supervisor_of(request: Request) -> Supervisor:
     return request.app.state.supervisor
 
 
-def find_thread(supervisor: Supervisor, thread_id: str) -> Thread | None:
-    """By its whole id only: a prefix or a name could mean another thread tomorrow."""
-    return supervisor.threads.by_id(thread_id)
-
-
 def addressed(request: Request) -> tuple[Supervisor, Thread]:
+    """The thread that the path names, by its whole id only: a prefix or a name could mean another one tomorrow."""
     supervisor, thread_id = supervisor_of(request), request.path_params["thread_id"]
-    if not (thread := find_thread(supervisor, thread_id)):
+    if not (thread := supervisor.threads.by_id(thread_id)):
         raise HTTPException(404, f"There is no thread {thread_id!r}.")
     return supervisor, thread
 
@@ -41,7 +47,7 @@ def addressed(request: Request) -> tuple[Supervisor, Thread]:
 async def create(request: Request) -> Json:
     supervisor, body = supervisor_of(request), await _labelled(request, NewThread)
     thread_id = str(body.thread_id) if body.thread_id else None
-    if not (thread := thread_id and find_thread(supervisor, thread_id)):
+    if not (thread := thread_id and supervisor.threads.by_id(thread_id)):
         thread = _label(supervisor, supervisor.create_thread(thread_id), body.metadata)
         return Json({**_row(supervisor, thread), "values": {"messages": []}, "interrupts": {}})
     if body.if_exists != "do_nothing":
@@ -54,7 +60,7 @@ async def search(request: Request) -> Json:
     supervisor, body = supervisor_of(request), await read(request, ThreadSearch)
     rows = [*islice(_matching(supervisor, body), body.offset, body.offset + body.limit)]
     if not body.select or {"values", "interrupts"} & {*body.select}:
-        rows = [await _with_state(supervisor, row) for row in rows]
+        return Json([selected(await _with_state(supervisor, row), body.select) for row in rows])
     return Json([selected(row, body.select) for row in rows])
 
 
@@ -147,7 +153,7 @@ async def _labelled(request: Request, shape: type[Labelled]) -> Labelled:
     return body
 
 
-def _label(supervisor: Supervisor, thread: Thread, metadata: dict[str, Any]) -> Thread:
+def _label(supervisor: Supervisor, thread: Thread, metadata: Metadata) -> Thread:
     """Labels are for clients, and never reach the agent. The title is the one that the terminal shows."""
     if others := {name: value for name, value in metadata.items() if name != "title"}:
         supervisor.run_store.label(thread.id, small(supervisor.run_store.labels(thread.id) | others))
@@ -156,7 +162,7 @@ def _label(supervisor: Supervisor, thread: Thread, metadata: dict[str, Any]) -> 
     return supervisor.threads.get(thread.id)
 
 
-def _matching(supervisor: Supervisor, wanted: ThreadSearch) -> Iterator[dict[str, Any]]:
+def _matching(supervisor: Supervisor, wanted: ThreadSearch) -> Iterator[ThreadRow]:
     key = _SORT_KEYS.get(wanted.sort_by or "", "updated")
     threads = supervisor.threads.in_order(key, descending=wanted.sort_order != "asc")
     for row in (_row(supervisor, thread) for thread in threads if not wanted.ids or thread.id in wanted.ids):
@@ -164,7 +170,7 @@ def _matching(supervisor: Supervisor, wanted: ThreadSearch) -> Iterator[dict[str
             yield row
 
 
-def _row(supervisor: Supervisor, thread: Thread) -> dict[str, Any]:
+def _row(supervisor: Supervisor, thread: Thread) -> ThreadRow:
     summary = views.summary(supervisor.threads, thread)
     own = {"graph_id": GRAPH_ID, "assistant_id": ASSISTANT_ID, "title": thread.title, "workspace": thread.workspace}
     return {
@@ -176,7 +182,7 @@ def _row(supervisor: Supervisor, thread: Thread) -> dict[str, Any]:
     }
 
 
-async def _with_state(supervisor: Supervisor, row: dict[str, Any]) -> dict[str, Any]:
+async def _with_state(supervisor: Supervisor, row: ThreadRow) -> dict[str, object]:
     state = await supervisor.graph.aget_state(place(row["thread_id"]))
     pauses = {task.id: task.interrupts for task in state.tasks if task.interrupts}
     return {**row, "values": values_of(state), "interrupts": pauses}

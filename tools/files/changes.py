@@ -28,11 +28,11 @@ _TABLES = {".csv", ".tsv"}
 
 @dataclass(frozen=True)
 class Revision:
-    """What a call asks for."""
+    """The change that a `write_file` or `edit_file` call asks for."""
 
-    # From the file's text, and whether it is a table, to its new text.
+    # Takes the file's text and whether it is a table (CSV or TSV), and returns the new text.
     revise: Callable[[str, bool], str]
-    # It keeps the rest of a file that exists, where a whole write replaces all.
+    # True if it keeps the rest of an existing file, false if it replaces the whole.
     is_edit: bool
     encoding: str = ""
 
@@ -45,7 +45,7 @@ class Change:
     new: Content
 
     @property
-    def is_idle(self) -> bool:
+    def is_noop(self) -> bool:
         return self.old is not None and self.old.data == self.new.data
 
     @property
@@ -81,7 +81,7 @@ def fingerprint(target: Path, data: bytes | None = None) -> str:
 
 
 def current_fingerprint(path: Path, known_as: Path | None = None) -> str | None:
-    """Of what is there now. None for anything that the file tools cannot have left, and cannot change."""
+    """The fingerprint of the file as it is now. None for what the file tools do not handle: a link, a huge file."""
     if os.path.realpath(path) != str(path):
         return None
     if not os.path.lexists(path):
@@ -133,10 +133,11 @@ def make_change(target: Path, revision: Revision, database: Database) -> Change:
     journal = Journal(database, call.thread_id)
     with changing_files(database):
         change = plan_change(target, revision)
-        if change.is_idle:
+        if change.is_noop:
             return change
         current, is_edit, seen = change.fingerprint, revision.is_edit, journal.seen(target)
-        # A whole write would wipe out its siblings' edits, so only an edit may build on them.
+        # Several edits to one file may be approved together, so an edit may follow this thread's other edits.
+        # A whole write may not: it would wipe them out.
         if call.fingerprint not in ("", current) and not (
             is_edit and call.fingerprint in _fingerprints_before_edits(current, journal)
         ):

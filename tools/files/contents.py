@@ -20,7 +20,7 @@ class Content:
 
     @classmethod
     def of(cls, data: bytes, encoding_name: str = "") -> "Content":
-        """The name replaces a guess, but never an encoding that the bytes prove. Raises `NotText`."""
+        """`encoding_name` overrides a guess, but never an encoding that the bytes prove. Raises `NotText`."""
         encoding = encoding_of(io.BytesIO(data))
         if encoding_name and (encoding.is_guess or data.isascii()):
             encoding = fitting_encoding(encoding_name, data)
@@ -44,7 +44,7 @@ class Content:
         return self.with_text(self.text, self.encoding).data == self.data
 
     def relies_on_guess(self, before: "Content") -> bool:
-        """Whether a wrong guess would leave it in two encodings. Text that was there gets its own bytes back."""
+        """Whether it adds non-ASCII text in a guessed encoding. If the guess is wrong, the file would mix two."""
         if not self.encoding.is_guess:
             return False
         return bool(Counter(_NON_ASCII.findall(self.text)) - Counter(_NON_ASCII.findall(before.text)))

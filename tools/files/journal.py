@@ -12,7 +12,7 @@ import ormsgpack
 from ...checkpoints.database import Database
 from ...checkpoints.records import FILE_CHANGE, FILE_JOURNAL, FILE_ORIGINAL, FILE_SEEN
 
-# Each change is an `JournalEntry`. The first of a task to a file also has that file's original content, under the same number.
+# Stands for the end of a file in a range of characters.
 END = 2**62
 _ONE = "SELECT value FROM ledger WHERE key = ? AND thread_id = ?"
 _UNDER = "key >= ?1 AND key < ?1 || '~' AND thread_id = ?2"
@@ -20,6 +20,8 @@ _UNDER = "key >= ?1 AND key < ?1 || '~' AND thread_id = ?2"
 
 @dataclass(frozen=True)
 class JournalEntry:
+    """One change to a file. With a task's first change to it, the original content is stored under the same number."""
+
     task: str
     # Paths are bytes, since a name need not be valid Unicode.
     path: bytes
@@ -36,10 +38,12 @@ class JournalEntry:
 
 @dataclass(frozen=True)
 class Seen:
+    """Which parts of one version of a file the model has read."""
+
     fingerprint: str
-    # Ranges of characters, in order and apart. The file's last page has no end: it is `END`.
+    # Sorted ranges of characters that do not overlap. One that reaches the end of the file ends at `END`.
     ranges: list[list[int]]
-    # The reply whose read completed them. Its other calls were written before the model saw the file.
+    # The model reply that made the last read. A write in that same reply was composed without seeing the file.
     reply: str = ""
 
     @property
@@ -67,7 +71,7 @@ class Journal:
 
     @contextmanager
     def recording(self, entry: JournalEntry, old_bytes: bytes | None) -> Iterator[None]:
-        """Store the entry, then let the block make the change. It is struck out if the system refuses that."""
+        """Stores the entry before the block makes the change, and removes it if the block raises `OSError`."""
         earlier = self.entries()
         number = max(earlier, default=0) + 1
         records: dict[str, object] = {_key(FILE_CHANGE, number): entry}

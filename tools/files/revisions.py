@@ -15,7 +15,7 @@ CONTEXT_LINES = 3
 
 
 def rewritten(text: str, is_table: bool, content: str) -> str:
-    """Line ends are meant as given if any is not `\\n`, or if they are all that the write would change."""
+    """Keeps the file's line ends, unless `content` has a CR or changing them is all that the write does."""
     if "\r" in content or content == with_lf(text):
         return content
     return spliced(text, 0, len(text), content, is_table=is_table)
@@ -35,7 +35,7 @@ def appended(text: str, is_table: bool, content: str) -> str:
 
 
 def edited(text: str, is_table: bool, old: str, new: str) -> str:
-    """Any line end in `old` matches any other. Those of `new` are meant as given if the call spells out the file's."""
+    """Any line end in `old` matches any other. `new` gets the file's, unless the call spells out CRs exactly."""
     if not old:
         raise NothingDone("`old` is empty. Give the text to replace, or use write_file.")
     pattern = re.compile(LINE_END.pattern.join(map(re.escape, LINE_END.split(old))))

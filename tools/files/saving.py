@@ -38,7 +38,7 @@ class _Write:
 
 @contextmanager
 def changing_files(database: Database) -> Iterator[None]:
-    """One writer at a time, in all processes. So a write that is on record at the start is one that was killed."""
+    """Locks out other writers in all processes, then recovers any write still on record: it must have been killed."""
     with _lock, exclusively(database.path, _WRITING, wait_seconds=-1):
         for key in _unfinished(database):
             with database.decoding():
@@ -81,7 +81,7 @@ def _draft_for(target: Path) -> Path:
 
 
 def _replace(target: Path, draft: Path, data: bytes) -> bool:
-    """False if the file would lose something by it."""
+    """Renames a draft over the file. Returns False if that would lose its hard links, owner or attributes."""
     if not target.exists():
         with _drafted(draft, data, 0o666):
             draft.replace(target)
@@ -140,7 +140,7 @@ def _recover(write: _Write) -> None:
 
 
 def _is_half_written(found: bytes, old: bytes, new: bytes) -> bool:
-    """A start of the new, and then the rest of the old. Anything else was saved since the kill, and must stay."""
+    """Whether `found` starts as `new` and ends as `old`. Anything else was saved since the kill, and must stay."""
     written = sum(takewhile(bool, map(eq, found, new)))
     return found not in (old, new) and len(found) >= len(old) and found[written:] == old[written:]
 

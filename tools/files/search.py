@@ -31,7 +31,7 @@ _MORE = "[More follows: call {} with offset={}, or a narrower path]"
 _TOO_SLOW = "[The pattern backtracks too much here, so the rest of this file was skipped. Simplify it.]"
 _OUT_OF_TIME = f"[Stopped after {SEARCH_SECONDS} seconds, unfinished. Narrow the path or glob.]"
 
-# Takes a tool's name and the folder that it starts at, and gives what the user's rules keep from it there.
+# Takes a tool's name and the folder that it searches. Returns a test for the paths that the user's rules hide.
 Hidden = Callable[[str, Path], Skip]
 
 

@@ -29,7 +29,7 @@ _MARGIN_CHARS = 8000
 _UNCHANGED = "{} already has that content."
 _MORE = "\n[More follows: call read_file with offset={}]"
 _INVALID = "\n[Bytes that are not valid in {} show as \ufffd.]"
-# The fingerprint of a call that was shown as failing. It matches no file, so that call never makes a change nobody saw.
+# The fingerprint of a call whose preview said that it would fail. It matches no file, so the call does fail.
 _NEVER = "never"
 
 
@@ -45,15 +45,15 @@ def file_tools(
     """Nothing under `protected` is listed or searched. Changes are journalled in `database`, or else in memory."""
     workspace = workspace.resolve()
     finder = Finder(workspace, page_chars, protected, find_private, hidden)
-    journal_place = database or Database(MEMORY)
-    recover_writes(journal_place)
+    journal_database = database or Database(MEMORY)
+    recover_writes(journal_database)
 
     def read_file(path: str, offset: int = 0, line: int = 0, encoding: str = "") -> Output:
         """Read a text, PDF or Office file, from a character offset or a line if given."""
-        with reading(unmarked(path)) as target:
+        with reading(without_at_sign(path)) as target:
             check_is_there(target, path)
             regular_file(target)
-            # Taken first, so that a save during the read leaves the file unread.
+            # Taken first: if someone saves the file during the read, the new version must not count as read.
             version = current_fingerprint(target)
             used = file_encoding(target, encoding)
             page = _read_page(target, used, offset, line, page_chars, find_private)
@@ -62,7 +62,7 @@ def file_tools(
             text += _INVALID.format(used)
         elif version:
             call = current_call()
-            Journal(journal_place, call.thread_id).mark_seen(target, version, page.start, page.end, call.reply)
+            Journal(journal_database, call.thread_id).mark_seen(target, version, page.start, page.end, call.reply)
         return Output(text, partial(_whole_text, target, used), is_partial=(page.start, page.end) != (0, END))
 
     def list_files(path: str = ".", offset: int = 0) -> Output:
@@ -81,24 +81,24 @@ def file_tools(
         """Create a text file, or replace all of it; append adds lines at its end."""
         done = change(path, revision_of(path, content, append, encoding))
         before, after = len(done.old.data if done.old else b""), len(done.new.data)
-        if done.is_idle:
+        if done.is_noop:
             return _UNCHANGED.format(path) + done.notes
         if append and before:
             return f"Added {after - before} bytes to {path}.{done.notes}"
         return f"Wrote {after} bytes to {path}{f', replacing the {before} that it held' if before else ''}.{done.notes}"
 
     def revision_of(path: str, content: str, append: bool, encoding: str) -> Revision:
-        # Like an edit, and unlike a whole write, an addition can build on its siblings.
+        # Appending to an existing file counts as an edit, since it keeps what is there.
         adds = append and os.path.exists(workspace / os.path.expanduser(path))
         return Revision(partial(appended if append else rewritten, content=content), adds, encoding)
 
     def edit_file(path: str, old: str, new: str, encoding: str = "") -> str:
         """Replace the one occurrence of old in a file with new."""
-        check_is_there(cleared(path, writing=True), path)
+        check_is_there(checked_path(path, writing=True), path)
         done = change(path, Revision(partial(edited, old=old, new=new), True, encoding))
-        return (_UNCHANGED.format(path) if done.is_idle else f"Edited {path}.") + done.notes
+        return (_UNCHANGED.format(path) if done.is_noop else f"Edited {path}.") + done.notes
 
-    def unmarked(path: str) -> str:
+    def without_at_sign(path: str) -> str:
         """People mention a file as @name, and a model may copy that."""
         return path if os.path.lexists(workspace / path) else path.removeprefix("@")
 
@@ -109,10 +109,10 @@ def file_tools(
     def change(path: str, revision: Revision) -> Change:
         if path.endswith("/"):
             raise NothingDone(f"{path} names a folder. Give the path of a file; its folders are made as needed.")
-        return make_change(cleared(path, writing=True), revision, journal_place)
+        return make_change(checked_path(path, writing=True), revision, journal_database)
 
-    def cleared(path: str, *, writing: bool) -> Path:
-        """Where the path leads now. A command may have changed a link since the call was let through unasked."""
+    def checked_path(path: str, *, writing: bool) -> Path:
+        """Resolves the path again: a command may have changed a link since the policy allowed the call."""
         target, call = locate(workspace, path), running_call.get()
         if call and not call.fingerprint and (special := concerns(target, workspace, protected, writing=writing)):
             raise NothingDone(f"{path} now leads to a file that {special[0]}. Calling again will ask the user.")
@@ -120,7 +120,7 @@ def file_tools(
 
     @contextmanager
     def reading(path: str) -> Iterator[Path]:
-        target = cleared(path, writing=False)
+        target = checked_path(path, writing=False)
         if (call := running_call.get()) and call.fingerprint and call.fingerprint != fingerprint(target):
             raise NothingDone(f"{path} leads to another file than the one that was approved. Ask for it again.")
         with explaining_errors(target):
@@ -135,7 +135,7 @@ def file_tools(
             planned = plan_change(target, revision)
         except NothingDone as refusal:
             return Action(kind, str(target), f"This call will fail: {refusal}", _NEVER)
-        overwrites = planned.old is not None and not planned.is_idle
+        overwrites = planned.old is not None and not planned.is_noop
         replaces = overwrites and not revision.is_edit
         shown = {"is_diff": True, "in_preview": () if planned.is_preview_cut else ("content", "old", "new")}
         return Action(
@@ -153,7 +153,7 @@ def file_tools(
         return read_only(tool)
 
     return [
-        reader(read_file, unmarked),
+        reader(read_file, without_at_sign),
         Builtin.of(write_file, assess=assess_write),
         Builtin.of(edit_file, assess=assess_edit),
         reader(list_files),
@@ -169,7 +169,7 @@ class _Page(NamedTuple):
 
 
 def _read_page(target: Path, encoding: Encoding, offset: int, line: int, page_chars: int, find_private: Find) -> _Page:
-    """At most `page_chars` characters, notes included. An offset wins over a line, so following the note goes on."""
+    """At most `page_chars` characters, notes included. `offset` outranks `line`, since the next page is named by offset."""
     if line < 0 or not 0 <= offset <= MAX_OFFSET:
         raise NothingDone(f"offset must be from 0 to {MAX_OFFSET}, and line at least 1.")
     if line > 1 and not offset:

@@ -17,7 +17,7 @@ _InForce = tuple[tuple[int, IgnoreRules], ...]
 
 
 def walk_files(root: Path, *, workspace: Path | None = None, skip: Skip = lambda path: False) -> Iterator[Path]:
-    """The regular files that `walk` finds, and links to such files inside `root`. A file's walk is itself."""
+    """The regular files that `walk` finds, and links to such files inside `root`. `root` may be a file."""
     root = root.resolve()
     if root.is_file() and not skip(root):
         yield root

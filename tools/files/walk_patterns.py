@@ -9,7 +9,8 @@ from itertools import groupby
 
 from ...common.globs import BadPattern, expand_braces, glob_matcher
 
-# Takes a relative path and whether it is a folder. True: ignored; False: taken back in; None: no rule names it.
+# Takes a relative path and whether it is a folder. True: ignored; False: included again by a `!` rule;
+# None: no rule names it.
 IgnoreRules = Callable[[str, bool], bool | None]
 
 MATCH_SECONDS = 1

@@ -1,7 +1,7 @@
 """Every command is a job: a folder in the data folder, served by a keeper process that can outlive Pawl.
 
-No process id is stored, so none can go stale. A keeper is reached through a named pipe, and the processes of one that
-was killed are known by a mark in their environment.
+No process id is stored, since the system reuses them. A keeper is reached through a named pipe. If it was killed, its
+job's processes are found by the variable PAWL_JOB in their environment.
 """
 
 import json
@@ -13,7 +13,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from ...common.errors import UsageError
 from . import jobs_log
@@ -27,6 +27,39 @@ STDOUT, MAX_STDOUT_BYTES = "stdout", 10_000_000
 MAX_RUNNING = 16
 KEPT_ENDED = 50
 _STOP_SECONDS = 10
+
+
+class SandboxPlan(TypedDict):
+    """Made by `sandbox.py`, and enforced by `sandbox_entry.py`. All paths are absolute."""
+
+    # Where package managers keep their caches.
+    cache: str
+    writable: list[str]
+    hidden: list[str]
+    # Exceptions to `writable`.
+    read_only: list[str]
+
+
+class JobRecord(TypedDict):
+    """What a keeper is to run: the content of `job.json`."""
+
+    thread_id: str
+    command: str
+    workspace: str
+    started: float
+    background: bool
+    timeout: float
+    sandbox: SandboxPlan | None
+    # A plan uses the command's output as a value, so stdout is also kept apart from stderr.
+    keeps_stdout: bool
+
+
+class JobEnding(TypedDict):
+    """The content of `ending.json`. `Job` explains the fields."""
+
+    status: str
+    exit_code: NotRequired[int]
+    leftovers: NotRequired[int]
 
 
 @dataclass(frozen=True)
@@ -54,7 +87,7 @@ class Job:
         return jobs_log.read(self.folder / LOG, start, latest=latest, ended=not self.running)
 
     def unread_output(self) -> str:
-        """What has come since this was last called."""
+        """The output since this was last called."""
         seen = self.folder / SEEN
         text, end = self.output(int(seen.read_text() or 0))
         seen.write_text(str(end))
@@ -64,12 +97,12 @@ class Job:
         """Without what it wrote to stderr. Empty unless the job was started with `keeps_stdout`."""
         return (self.folder / STDOUT).read_bytes()
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, object]:
         shown = ("id", "thread_id", "command", "workspace", "started", "running", "status", "exit_code")
         return {name: getattr(self, name) for name in shown}
 
 
-def start_job(home: Path, record: dict[str, Any], environment: dict[str, str], lifeline: int) -> Job:
+def start_job(home: Path, record: JobRecord, environment: dict[str, str], lifeline: int) -> Job:
     """A foreground job is killed and removed once the other end of the pipe `lifeline` closes."""
     from ...common.sync_async import in_thread
 
@@ -82,7 +115,7 @@ def start_job(home: Path, record: dict[str, Any], environment: dict[str, str], l
     with open(os.open(folder / CONTROL, os.O_RDWR), "rb") as control:
         for name in (LOG, SEEN, STDOUT):
             (folder / name).touch()
-        write_json(folder / RECORD, {**record, "started": time.time()})
+        write_json(folder / RECORD, record)
         keeper = subprocess.Popen(
             # The keeper is not confined, so it must import nothing from the folder that it is started in.
             [sys.executable, "-P", "-m", f"{__name__}_keeper", folder, str(control.fileno())],
@@ -171,15 +204,15 @@ def kill(processes: list["Process"], *, gently: bool = False) -> None:
             (process.terminate if gently else process.kill)()
 
 
-def write_json(path: Path, value: dict[str, Any]) -> None:
-    """Readers see all of it or no file."""
+def write_json(path: Path, value: JobRecord | JobEnding) -> None:
+    """Atomically: a reader never sees half a file."""
     draft = path.with_suffix(f".{os.getpid()}")
     draft.write_text(json.dumps(value))
     draft.replace(path)
 
 
 def _tell_keeper(folder: Path, message: bytes) -> bool:
-    """False if there is none: a named pipe with no reader refuses to open."""
+    """False if the keeper is gone: a named pipe with no reader refuses to open."""
     try:
         with open(os.open(folder / CONTROL, os.O_WRONLY | os.O_NONBLOCK), "wb") as control:
             control.write(message)

@@ -1,4 +1,4 @@
-"""The process that runs one command, logs its output, and leaves only when all that the command started has ended."""
+"""The process that runs one command, logs its output, and exits only when all that the command started has ended."""
 
 import ctypes
 import json
@@ -14,14 +14,26 @@ import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import psutil
 
 from . import jobs_log
-from .jobs import ENDING, LOG, MARK, MAX_STDOUT_BYTES, RECORD, STDOUT, kill, marked_processes, write_json
+from .jobs import (
+    ENDING,
+    LOG,
+    MARK,
+    MAX_STDOUT_BYTES,
+    RECORD,
+    STDOUT,
+    JobEnding,
+    JobRecord,
+    kill,
+    marked_processes,
+    write_json,
+)
 from .sandbox_entry import enter, private_environment
 
+# The keeper's stdin: a pipe that closes when Pawl dies or stops waiting for a foreground command.
 _LIFELINE = 0
 _GRACE_SECONDS = 2
 # Time for the likes of `> >(tee log)` to finish after their shell.
@@ -30,7 +42,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 class Keeper:
-    def __init__(self, folder: Path, record: dict[str, Any], log: int, control: int, temp: Path) -> None:
+    def __init__(self, folder: Path, record: JobRecord, log: int, control: int, temp: Path) -> None:
         self.id, self.log, self.control = folder.name, log, control
         self.stdout_file = folder / STDOUT
         self.lifelines = [] if record["background"] else [_LIFELINE]
@@ -68,8 +80,7 @@ class Keeper:
         os.close(sink)
         os.close(stdout_sink)
 
-    def run(self, timeout: float) -> dict[str, Any]:
-        """Returns the job's ending."""
+    def run(self, timeout: float) -> JobEnding:
         deadline = time.monotonic() + timeout
         while self.exit_code is None and not self.stopped and time.monotonic() < deadline:
             self._serve(min(deadline - time.monotonic(), 60))
@@ -88,7 +99,7 @@ class Keeper:
         if not self.abandoned:
             kill(self._processes(), gently=True)
             self._outlast(_GRACE_SECONDS)
-        # Until the shell is reaped, its id can name no other group.
+        # Safe only before the shell is reaped: afterwards its process group id could be reused.
         if self.exit_code is None:
             with suppress(OSError):
                 os.killpg(self.shell.pid, signal.SIGKILL)
@@ -144,7 +155,7 @@ class Keeper:
 
 
 def main(folder: Path, control: int) -> None:
-    record = json.loads((folder / RECORD).read_bytes())
+    record: JobRecord = json.loads((folder / RECORD).read_bytes())
     log = os.open(folder / LOG, os.O_RDWR)
     try:
         with tempfile.TemporaryDirectory(prefix="pawl-", ignore_cleanup_errors=True) as temp:
@@ -155,10 +166,10 @@ def main(folder: Path, control: int) -> None:
                 keeper.clear()
             keeper.drain()
     except (OSError, ValueError) as error:
-        ending = {"status": f"failed: {error}"}
+        ending = JobEnding(status=f"failed: {error}")
     write_json(folder / ENDING, ending)
     if not record["background"]:
-        # Pawl lets go once it has read the log.
+        # Wait for Pawl to close the pipe, which it does once it has read the log.
         os.read(_LIFELINE, 1)
         shutil.rmtree(folder)
 

@@ -35,7 +35,7 @@ def read(path: Path, start: int = 0, *, latest: int | None = None, ended: bool =
 
 @contextmanager
 def _held(log: int) -> Iterator[int]:
-    """Keeps the ring still, and gives the count."""
+    """Locks the file, and yields how many bytes the command has written in all."""
     import fcntl
 
     fcntl.flock(log, fcntl.LOCK_EX)

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from platformdirs import user_cache_path
 
@@ -14,9 +13,10 @@ from ...common import ROOT
 from ...common.secret_names import may_be_secret
 from ...policy.redaction.secret_files import is_secret_file
 from ...policy.redaction.secret_values import may_hold_secret
+from .jobs import SandboxPlan
 from .kernel import lack_of_support
 
-# Under the home folder: where `is_secret_file` is asked about each entry, and what is hidden besides.
+# Relative to the home folder: the folders that are searched for credential files, and paths that are always hidden.
 _SEARCHED = [".", ".config", ".local/share", ".cargo", ".gem", ".m2", ".cache/huggingface", "Library"]
 _HIDDEN = """
     .ssh .docker .terraform.d .pki .mozilla .thunderbird .claude .claude.json .codex .gemini .yarnrc.yml
@@ -29,7 +29,8 @@ _HIDDEN_SETTINGS = """
 """
 # /dev holds raw disks and the user's terminals.
 _HIDDEN_SYSTEM = ["/dev", "/run/secrets"]
-# These cannot be moved without losing the user's mirror settings. Others are: see `private_environment`.
+# Commands share these caches with the user, as moving them would lose mirror settings. For the rest, see
+# `private_environment`.
 _SHARED_CACHES = [".cargo/registry", ".cargo/git", ".cargo/.package-cache", ".m2/repository", "go/pkg"]
 
 _AGENTS = ("SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS")
@@ -42,14 +43,14 @@ class NoSandbox(Exception):
 
 def plan_sandbox(
     workspace: Path, protected: Sequence[Path], writable: Sequence[Path], read_only: Sequence[Path] = ()
-) -> dict[str, Any]:
-    """The sandbox of one command, as JSON for its keeper. Changes nothing."""
+) -> SandboxPlan:
+    """Works out the sandbox for one command, without changing anything. Raises `NoSandbox`."""
     if lack := lack_of_support():
         raise NoSandbox(f"no sandbox exists on this machine ({lack})")
     workspace = workspace.resolve()
     hidden = [*protected, user_cache_path("pawl", appauthor=False), *_credentials()]
     for path in hidden:
-        # Landlock only grants, and a grant covers all below it: a folder that takes new files can hide nothing.
+        # Landlock cannot deny a path below one that it allows, so nothing in a writable folder can be hidden.
         if _leads_through(path, workspace) or workspace.is_relative_to(_real(path)):
             raise NoSandbox(
                 f"no sandbox can keep commands from {path} in this workspace (start Pawl in another folder)"
@@ -93,7 +94,7 @@ def command_environment(*, confined: bool) -> dict[str, str]:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    # GIT_CONFIG_KEY_0 goes for its name, and git fails unless the rest of those settings go too.
+    # GIT_CONFIG_KEY_0 is dropped for the KEY in its name, and git fails unless its companions are dropped too.
     is_git_setting = name.upper().startswith(("GIT_CONFIG_COUNT", "GIT_CONFIG_VALUE"))
     return is_git_setting or may_be_secret(name) or may_hold_secret(value)
 
@@ -116,12 +117,12 @@ def _credentials() -> list[Path]:
 
 def _places(paths: Sequence[Path]) -> list[str]:
     """Where the paths lead, and where each link on the way lies, so that it cannot be pointed elsewhere."""
-    links = [step for path in paths for step in (path, *path.parents) if os.path.islink(step)]
+    links = [each for path in paths for each in (path, *path.parents) if os.path.islink(each)]
     return [*(str(_real(path)) for path in paths), *(str(_real(link.parent) / link.name) for link in links)]
 
 
 def _leads_through(path: Path, folder: Path) -> bool:
-    return any(_real(step).is_relative_to(folder) for step in (path, *path.parents))
+    return any(_real(each).is_relative_to(folder) for each in (path, *path.parents))
 
 
 def _real(path: Path) -> Path:

@@ -13,7 +13,7 @@ from .kernel import confine
 _DEVICES = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"]
 # Python's multiprocessing keeps its locks in /dev/shm. On Linux, /dev/fd is a link into /proc.
 _DEVICES += ["/dev/shm" if sys.platform == "linux" else "/dev/fd"]
-# Caches apart from the user's, whose contents run unconfined: npx starts programs there, and uv links to its files.
+# Commands get their own caches, since code in the user's runs unconfined: npx starts it, and uv links to it.
 _CACHES = {
     "XDG_CACHE_HOME": "",
     "npm_config_cache": "npm",
@@ -75,7 +75,7 @@ def _confine(writable: list[str], hidden: set[Path], read_only: set[Path]) -> No
 
 
 def _around(path: Path, barred: set[Path], above_barred: set[Path]) -> Iterator[Path]:
-    """The largest parts of `path` that hold nothing barred. A link needs no grant: its target has one or not."""
+    """The largest parts of `path` that hold nothing barred. Links are skipped: access depends on their targets."""
     if path in barred or os.path.islink(path):
         return
     if path not in above_barred:
@@ -87,7 +87,7 @@ def _around(path: Path, barred: set[Path], above_barred: set[Path]) -> Iterator[
 
 
 def _drop_privileges() -> None:
-    """With all of root's, a process can read the environment of others in spite of Landlock."""
+    """With all of root's capabilities, a process can read the environment of others in spite of Landlock."""
     libc, header, sets = ctypes.CDLL(None), (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION), (ctypes.c_uint32 * 6)()
     libc.capget(header, sets)
     kept = sets[1] & _FILE_CAPABILITIES

@@ -8,14 +8,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from ...common.errors import UsageError
 from ...common.events import report
 from ...common.sync_async import Mode
 from ...policy.action import Action
 from ..traits import Builtin, NothingDone, Output, current_call, safe_to_repeat
-from .jobs import MAX_RUNNING, MAX_STDOUT_BYTES, Job, all_jobs, find_job, look_up, running_jobs, start_job, stop_job
+from .jobs import (
+    MAX_RUNNING,
+    MAX_STDOUT_BYTES,
+    Job,
+    JobRecord,
+    SandboxPlan,
+    all_jobs,
+    find_job,
+    look_up,
+    running_jobs,
+    start_job,
+    stop_job,
+)
 from .sandbox import NoSandbox, command_environment, own_code_in, plan_sandbox
 
 MAX_TIMEOUT, MAX_WAIT = 3600, 60
@@ -73,9 +85,17 @@ class _Shell:
             raise NothingDone(f"timeout must be above 0 and at most {MAX_TIMEOUT} seconds. For longer, use background.")
         if not command.strip() or "\0" in command or len(command.encode(errors="replace")) > MAX_COMMAND_BYTES:
             raise NothingDone(f"command must have 1 to {MAX_COMMAND_BYTES} bytes and no NUL. Put a long one in a file.")
-        sandbox = await mode.offload(self._clearance, command, background, unconfined)
-        record = {"command": command, "timeout": timeout, "background": background, "sandbox": sandbox}
-        record["keeps_stdout"] = current_call().is_used and not background
+        sandbox = await mode.offload(self._sandbox_if_needed, command, background, unconfined)
+        record = JobRecord(
+            thread_id=current_call().thread_id,
+            command=command,
+            workspace=str(self.workspace),
+            started=time.time(),
+            background=background,
+            timeout=timeout,
+            sandbox=sandbox,
+            keeps_stdout=current_call().is_used and not background,
+        )
         # However this call or Pawl ends, our end of the pipe closes, and the keeper kills a foreground command.
         theirs, ours = os.pipe()
         try:
@@ -116,7 +136,7 @@ class _Shell:
             return action("command", command, f"{preview}\n{warning}", _WHOLE_WORKSPACE)
         return action("command", command, preview)
 
-    def _sandbox(self, unconfined: bool) -> dict[str, Any]:
+    def _sandbox(self, unconfined: bool) -> SandboxPlan:
         if unconfined:
             raise NoSandbox("the model asked to leave the sandbox")
         read_only = () if current_call().fingerprint == _WHOLE_WORKSPACE else self.own_code
@@ -125,7 +145,7 @@ class _Shell:
     def _fingerprint(self, command: str) -> str:
         return hashlib.sha256(ascii((str(self.workspace), command)).encode()).hexdigest()
 
-    def _clearance(self, command: str, background: bool, unconfined: bool) -> dict[str, Any] | None:
+    def _sandbox_if_needed(self, command: str, background: bool, unconfined: bool) -> SandboxPlan | None:
         """The sandbox to run in, or None where a person has approved doing without."""
         if background and len(running_jobs(self.home, current_call().thread_id)) >= MAX_RUNNING:
             raise NothingDone(f"{MAX_RUNNING} jobs are running, which is the limit. Stop one first.")
@@ -136,11 +156,10 @@ class _Shell:
                 raise NothingDone(f"Nothing ran. This command needs a person's approval, because {why}.") from None
             return None
 
-    def _start(self, record: dict[str, Any], lifeline: int) -> Job:
+    def _start(self, record: JobRecord, lifeline: int) -> Job:
         try:
-            origin = {"thread_id": current_call().thread_id, "workspace": str(self.workspace)}
             environment = command_environment(confined=record["sandbox"] is not None)
-            return start_job(self.home, record | origin, environment, lifeline)
+            return start_job(self.home, record, environment, lifeline)
         finally:
             os.close(lifeline)
 
@@ -159,7 +178,7 @@ async def _follow(mode: Mode, job: Job, seconds: float, *, live: bool = True) ->
     return job
 
 
-def _result(job: Job, sandbox: dict[str, Any] | None = None) -> Output:
+def _result(job: Job, sandbox: SandboxPlan | None = None) -> Output:
     """The status comes last, where it survives the cutting of a long result."""
     output = job.unread_output().rstrip("\n")
     hint = _OWN_CODE_HINT if sandbox and sandbox["read_only"] else _SANDBOX_HINT
