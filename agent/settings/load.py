@@ -3,10 +3,12 @@
 import difflib
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from unicodedata import normalize
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictStr, TypeAdapter, ValidationError, WrapValidator
@@ -24,10 +26,11 @@ PROVIDER_VARIABLES = {
 
 
 def address(text: str) -> str:
-    parts = urlsplit(text.strip())
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username:
-        raise ValueError("an address such as http://localhost:8080/v1, with no password in it")
-    return parts.geturl().rstrip("/")
+    with suppress(ValueError):
+        parts = urlsplit(text.strip())
+        if parts.scheme in ("http", "https") and parts.hostname and not parts.username:
+            return parts.geturl().rstrip("/")
+    raise ValueError("an address such as http://localhost:8080/v1, with no password in it")
 
 
 def _must_be(expected: str) -> WrapValidator:
@@ -42,8 +45,8 @@ def _must_be(expected: str) -> WrapValidator:
     return WrapValidator(check)
 
 
-# Reads a TOML value as if it came from the environment, so that `true` does not pass for the number 1.
-_AS_WORD = BeforeValidator(lambda value: str(value).strip().lower())
+# As text, so that TOML's `true` does not pass for the number 1. NFKC turns full-width digits into plain ones.
+_AS_WORD = BeforeValidator(lambda value: normalize("NFKC", str(value)).strip().lower())
 _Positive = Annotated[int, Field(ge=1)]
 
 Text = Annotated[StrictStr, _must_be("text"), AfterValidator(str.strip)]

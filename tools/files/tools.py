@@ -169,7 +169,7 @@ class _Page(NamedTuple):
 
 
 def _read_page(target: Path, encoding: Encoding, offset: int, line: int, page_chars: int, find_private: Find) -> _Page:
-    """At most `page_chars` characters, notes included. `offset` outranks `line`, since the next page is named by offset."""
+    """At most `page_chars` characters, notes included. `offset` outranks `line`: it names the next page."""
     if line < 0 or not 0 <= offset <= MAX_OFFSET:
         raise NothingDone(f"offset must be from 0 to {MAX_OFFSET}, and line at least 1.")
     if line > 1 and not offset:

@@ -167,3 +167,36 @@ def test_a_changed_file_keeps_its_bans_and_loses_its_permissions(home, workspace
     assert in_force() == (("pay",), True)
     (workspace / "pawl.toml").write_text('# Mine\nyes = true\nforbid = ["pay"]')
     assert in_force() == (("pay",), False)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "read"),
+    [
+        ("max_steps", " AUTO", "auto"),
+        ("result_chars", "１２", 12),
+        ("yes", " On", True),
+        ("tool_timeout", 0, 0.0),
+        ("ask", "pay", ("pay",)),
+        ("system", "not UTF-8: \udcff", "not UTF-8: \udcff"),
+    ],
+)
+def test_a_value_is_read_as_its_settings_type(home, workspace, name, value, read):
+    assert getattr(load_settings(home, workspace, {name: value}), name) == read
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "expected"),
+    [
+        ("max_steps", True, "auto or a whole number of at least 1, not True"),
+        ("context_tokens", 0, "a whole number of at least 1, not 0"),
+        ("tool_timeout", "nan", "a number of seconds, not 'nan'"),
+        ("read_only", "maybe", "true or false, not 'maybe'"),
+        ("forbid", [1], "text, not [1]"),
+        ("api_key", 12345, "text"),
+        ("base_url", "http://me:secret@[x", "an address such as http://localhost:8080/v1, with no password in it"),
+    ],
+)
+def test_a_wrong_value_is_told_what_it_must_be_without_showing_a_secret(home, workspace, name, value, expected):
+    with pytest.raises(UsageError) as refusal:
+        load_settings(home, workspace, {name: value})
+    assert str(refusal.value) == f"{name} (option) must be {expected}."
