@@ -27,9 +27,7 @@ def launch(
     host: str, port: int, workspace: Path | None, options: Mapping[str, object], announce: Callable[[str], None]
 ) -> None:
     if sys.version_info < (3, 12):
-        raise UsageError(
-            "A worker needs Python 3.12 or later. With that, in the clone, run: pip install '.[cluster]'"
-        )
+        raise UsageError("A worker needs Python 3.12 or later. With that, in the clone, run: pip install '.[cluster]'")
     require("cluster", "`pawl worker`")
     if unset := [name for name in ("DATABASE_URL", "REDIS_URL") if not os.environ.get(name)]:
         raise UsageError(f"Set {' and '.join(unset)}, to the Postgres and Redis that all workers share.")
