@@ -18,7 +18,8 @@ SLOW_FIXTURES = {"pawl", "serve", "browser", "node_packages"}
 def pytest_collection_modifyitems(items):
     """`-m "not slow"` is the fast tier. A test that is slow for a reason not seen here carries the mark itself."""
     for item in items:
-        if SLOW_FIXTURES.intersection(item.fixturenames) or item.get_closest_marker("real_model"):
+        uses_slow_parts = SLOW_FIXTURES.intersection(item.fixturenames) or item.get_closest_marker("real_model")
+        if uses_slow_parts or item.path.parent.name == "e2e":
             item.add_marker(pytest.mark.slow)
 
 

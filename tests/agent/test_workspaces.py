@@ -4,6 +4,7 @@ import pytest
 from scripted import call, say
 from warm import pawl_json
 
+pytestmark = pytest.mark.slow
 WRITE = call("write_file", path="a.txt", content="hi")
 
 

@@ -104,6 +104,7 @@ def test_the_current_format_has_a_fixture(database):
     assert f"threads-v{version}.db" in [fixture.name for fixture in FIXTURES], "run fixtures/write_database.py"
 
 
+@pytest.mark.slow
 def test_wherever_the_disk_fills_up_the_cause_is_named_and_nothing_is_repeated(provider, database, monkeypatch):
     provider.add(*[lambda body: say("Done.") if results_sent(provider) else call("pay", amount=size)] * 200)
     stops = Counter()
@@ -165,6 +166,7 @@ def test_a_read_only_database_is_named_and_nothing_runs(pawl, provider, database
     ],
     ids=["other file", "cut short", "bad checkpoint", "bad index", "newer"],
 )
+@pytest.mark.slow
 def test_an_unusable_database_is_named_and_left_alone(provider, database, spoil, cause):
     provider.add(call("pay", amount=1))
     (request,) = pawl_json(*RUN[:-1], code=3)["pending"]
@@ -219,6 +221,7 @@ def test_loading_a_checkpoint_runs_no_code(provider, database, workspace):
     assert marker.exists()
 
 
+@pytest.mark.slow
 def test_a_result_of_50_mb_is_kept_whole(provider):
     provider.add(call("statement", text="0123456789", times=5_000_000), call("pay", amount=1), say("Done."))
     (request,) = pawl_json(*RUN[:-1], "--allow", "statement", code=3)["pending"]

@@ -68,6 +68,7 @@ def run(reader, filler="word " * 300, **options):
     [("word " * 300, "summary"), ("汉字" * 400, "summary"), ("word " * 300, "window")],
     ids=["en", "zh", "window"],
 )
+@pytest.mark.slow
 def test_a_long_thread_keeps_its_task_its_prefix_and_its_history(workspace, filler, strategy):
     reader = Reader(120)
     agent, result, requests, events = run(reader, filler, compaction=strategy)
@@ -99,6 +100,7 @@ def test_a_window_smaller_than_stated_is_found_by_its_overflow(workspace):
 
 
 @pytest.mark.parametrize("failure", [say(" "), error(400, "no summaries today")], ids=["empty", "error"])
+@pytest.mark.slow
 def test_a_failed_summary_loses_nothing(workspace, failure):
     summaries = itertools.chain([failure] * 4, itertools.repeat(say("SUMMARY")))
     _, result, requests, events = run(Reader(120, summaries))

@@ -11,6 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from scripted import call, calls, error, say
 from warm import pawl_json, start
 
+pytestmark = pytest.mark.slow
 USAGE = {"prompt_tokens": 1000, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 600}}
 # Loaded before Pawl, it notes each address that the process looks up or connects to.
 WATCH = """

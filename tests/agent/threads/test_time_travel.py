@@ -13,7 +13,7 @@ from langgraph.types import Overwrite
 from scripted import call, calls, say
 from warm import Process, command, pawl_json
 
-pytestmark = pytest.mark.usefixtures("workspace")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("workspace")]
 RUN = ("run", "pay them", "-t", "t", "--tools", bank.__file__, "--yes")
 
 

@@ -12,7 +12,7 @@ from scripted import Stream, call, calls, delta, error, say
 from terminal import ALT_ENTER, CTRL_C, CTRL_D, CTRL_U, TAB, UP, Terminal, pasted
 from warm import pawl_json
 
-pytestmark = pytest.mark.usefixtures("workspace")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("workspace")]
 CHOICES = "[l]ater:"
 
 

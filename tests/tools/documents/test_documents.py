@@ -14,6 +14,7 @@ from pawl.common.text import NotText
 from pawl.tools.documents.read import MAX_XML_BYTES, document_text
 from pawl.tools.files.tools import file_tools
 
+pytestmark = pytest.mark.slow
 OOXML = "http://schemas.openxmlformats.org"
 RELATION = f"{OOXML}/officeDocument/2006/relationships"
 seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)

@@ -23,6 +23,7 @@ from pawl.tools.mcp.connection import disconnect_all
 from pawl.tools.mcp.tools import ServerConfig, mcp_tools, read_servers
 from pawl.tools.traits import NothingDone, OutcomeUnknown
 
+pytestmark = pytest.mark.slow
 # The reference server has no setting for its address, and would listen on all of them.
 ON_LOOPBACK = """import net from "node:net";
 const listen = net.Server.prototype.listen;

@@ -9,6 +9,7 @@ import pytest
 from pawl.tools.shell.tools import shell_tools
 from pawl.tools.traits import NothingDone, RunningCall, running_call
 
+pytestmark = pytest.mark.slow
 SECRET = "made-up-secret"
 DATA, SETTINGS = ".local/share/pawl", ".config/pawl/pawl.toml"
 PRIVATE = [

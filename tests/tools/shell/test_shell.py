@@ -19,6 +19,7 @@ from pawl.tools.shell.jobs import MAX_RUNNING, all_jobs, forget_jobs, running_jo
 from pawl.tools.shell.tools import shell_tools
 from pawl.tools.traits import NothingDone, RunningCall, running_call
 
+pytestmark = pytest.mark.slow
 # A plain child, a daemon in a session of its own with no environment, and a shell that ignores being asked to stop.
 FAMILY = (
     f"trap '' TERM; sleep 60 & echo $! > pids; "
