@@ -1,15 +1,19 @@
 """What an embedding model must do, and the client of an OpenAI-compatible `/embeddings` endpoint."""
 
-import time
 from functools import cached_property
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 from urllib.parse import urlsplit
 
-from .endpoint import is_this_machine, without_secrets
-from .errors import ModelError
+from ..common.http import http_client
+from ..common.retry import retry, retry_after
+from ..common.sync_async import BLOCKING, run_sync
+from .endpoint import without_secrets
+from .errors import ModelError, TransientError
+
+if TYPE_CHECKING:
+    import httpx2
 
 TIMEOUT_SECONDS = 60
-_WAITS_SECONDS = (0.5, 2, 8)
 _TRANSIENT = (408, 429, 500, 502, 503, 504)
 
 
@@ -33,42 +37,40 @@ class RemoteEmbeddings:
         self._key = api_key or ""
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
-        return self._embed(texts, _WAITS_SECONDS) if texts else []
+        return run_sync(retry(BLOCKING, lambda: self._embed(texts), retries=4, first_wait=1)) if texts else []
 
     def embed_query(self, text: str) -> list[float]:
-        # Someone is waiting, and a search can do without.
-        return self._embed([text], _WAITS_SECONDS[:1])[0]
+        # Someone is waiting, and a search can fall back on words alone.
+        return run_sync(retry(BLOCKING, lambda: self._embed([text]), retries=1, longest_wait=2))[0]
 
     @cached_property
-    def _client(self) -> Any:
-        import httpx2
-
-        is_remote = not is_this_machine(urlsplit(self.base_url).hostname)
+    def _client(self) -> "httpx2.Client":
         headers = {b"Authorization": f"Bearer {self._key}".encode()} if self._key else {}
-        return httpx2.Client(headers=headers, timeout=TIMEOUT_SECONDS, trust_env=is_remote)
+        return http_client(urlsplit(self.base_url).hostname, headers=headers, timeout=TIMEOUT_SECONDS)
 
-    def _embed(self, texts: list[str], waits: tuple[float, ...]) -> list[list[float]]:
+    async def _embed(self, texts: list[str]) -> list[list[float]]:
         import httpx2
 
         try:
             response = self._client.post(f"{self.base_url}/embeddings", json={"model": self.model, "input": texts})
         except (httpx2.RequestError, httpx2.InvalidURL) as error:
-            raise self._failure("cannot be reached", error, "Check embedding_base_url") from error
-        if response.status_code in _TRANSIENT and waits:
-            told = response.headers.get("retry-after", "")
-            time.sleep(min(int(told), 4 * waits[-1]) if told.isdecimal() else waits[0])
-            return self._embed(texts, waits[1:])
+            raise ModelError(self._failure("cannot be reached", error, "Check embedding_base_url")) from error
+        answered = f"answered HTTP {response.status_code}"
+        if response.status_code in _TRANSIENT:
+            message = self._failure(answered, response.text, "Try again later")
+            raise TransientError(message, retry_after(response.headers))
         if not response.is_success:
             fix = "embedding_api_key" if response.status_code in (401, 403) else "embedding_model and its address"
-            raise self._failure(f"answered HTTP {response.status_code}", response.text, f"Check {fix}")
+            raise ModelError(self._failure(answered, response.text, f"Check {fix}"))
         try:
             data = sorted(response.json()["data"], key=lambda each: each.get("index") or 0)
             return [[float(number) for number in each["embedding"]] for each, _ in zip(data, texts, strict=True)]
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise self._failure("gave no vector for each text", response.text, "Check embedding_base_url") from error
+            message = self._failure("gave no vector for each text", response.text, "Check embedding_base_url")
+            raise ModelError(message) from error
 
-    def _failure(self, what: str, said: object, fix: str) -> ModelError:
+    def _failure(self, what: str, said: object, fix: str) -> str:
         from .chat.failures import quote
 
         place = without_secrets(self.base_url)
-        return ModelError(f"The embedding model {self.model} at {place} {what} ({quote(said, self._key)}). {fix}.")
+        return f"The embedding model {self.model} at {place} {what} ({quote(said, self._key)}). {fix}."

@@ -1,11 +1,20 @@
-"""A small multilingual embedding model, run with numpy: six transformer layers need no framework."""
+"""A small multilingual embedding model, run with numpy.
 
+llama.cpp gives the same vectors, but on one core it took 2.5 times as long and nearly three times the memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..common.errors import UsageError
 from ..common.events import notice
 from .hub import download
+
+if TYPE_CHECKING:
+    from numpy import ndarray
 
 # IBM's, under Apache-2.0: trained for retrieval in twelve languages, English and Chinese among them.
 REPO = "ibm-granite/granite-embedding-107m-multilingual"
@@ -27,7 +36,8 @@ class LocalEmbeddings:
 
 
 @cache
-def _encoder() -> Any:
+def _encoder() -> Callable[[str], ndarray]:
+    """Load the weights, and return the function from a text to its vector: XLM-RoBERTa's forward pass."""
     try:
         import ml_dtypes  # noqa: F401  (teaches numpy the file's bfloat16)
         import numpy as np
@@ -43,17 +53,17 @@ def _encoder() -> Any:
     words = file.get_slice(_WORDS)
     weights = {name: file.get_tensor(name).astype(np.float32) for name in set(file.keys()) - {_WORDS}}
 
-    def dense(x: Any, name: str) -> Any:
+    def dense(x: ndarray, name: str) -> ndarray:
         return x @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
 
-    def norm(x: Any, name: str) -> Any:
+    def norm(x: ndarray, name: str) -> ndarray:
         x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-12)
         return x * weights[f"{name}.LayerNorm.weight"] + weights[f"{name}.LayerNorm.bias"]
 
-    def heads(x: Any, name: str) -> Any:
+    def heads(x: ndarray, name: str) -> ndarray:
         return dense(x, name).reshape(len(x), _HEADS, -1).swapaxes(0, 1)
 
-    def layer(whole: Any, x: Any, name: str) -> Any:
+    def layer(whole: ndarray, x: ndarray, name: str) -> ndarray:
         """What the tokens `x` become, as they attend to the `whole` text."""
         keys, values = (heads(whole, f"{name}.attention.self.{part}") for part in ("key", "value"))
         scores = heads(x, f"{name}.attention.self.query") * keys.shape[-1] ** -0.5 @ keys.swapaxes(1, 2)
@@ -64,7 +74,7 @@ def _encoder() -> Any:
         gelu = 0.5 * wide * (1 + np.tanh(wide * (0.7978846 + 0.0356774 * wide * wide)))
         return norm(x + dense(gelu, f"{name}.output.dense"), f"{name}.output")
 
-    def encode(text: str) -> Any:
+    def encode(text: str) -> ndarray:
         # XLM-RoBERTa numbers its tokens from one above SentencePiece's, and its positions from 2.
         pieces = tokenizer.EncodeAsIds(text)[: _MAX_TOKENS - 2]
         tokens = [_START, *(piece + 1 if piece else _UNKNOWN for piece in pieces), _END]
@@ -72,7 +82,7 @@ def _encoder() -> Any:
         x += weights["embeddings.position_embeddings.weight"][2 : 2 + len(tokens)]
         x = norm(x + weights["embeddings.token_type_embeddings.weight"][0], "embeddings")
         for number in range(_LAYERS):
-            # The first token's last state is the vector.
+            # The vector is the first token's final state, so the last layer computes no other.
             x = layer(x, x[:1] if number == _LAYERS - 1 else x, f"encoder.layer.{number}")
         return x[0] / np.linalg.norm(x[0])
 

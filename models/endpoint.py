@@ -43,7 +43,9 @@ class Source:
 
 @dataclass(frozen=True)
 class Endpoint:
-    # As it was named, with any provider's prefix.
+    """A model, where it is served, and the key for that address."""
+
+    # As the user wrote it, with any provider's prefix.
     model: str
     # Empty for the embedded model, whose server has no address until it starts.
     base_url: str = ""
@@ -62,7 +64,7 @@ def resolve(model: str | None, base_url: str | None = None, sources: Sequence[So
         raise UsageError("The model's base URL is not a web address. Write it like http://localhost:8000/v1.")
     served = [preset for preset in PRESETS.values() if same_service(address_of(preset, sources), url)]
     model = model or next((preset.default_model for preset in served), _ANY_MODEL)
-    # Any server may stand behind OpenAI's variables, so they say nothing of its habits.
+    # Any server may stand behind OpenAI's variables, so they do not select OpenAI's preset.
     preset = _owner(url) or named or next((each for each in served if each is not _OPENAI), None) or _guess(model)
     variables = [each.key_variable for each in served if each.key_variable]
     is_set = [variable for variable in variables if any(source.get(variable) for source in sources)]
@@ -74,6 +76,7 @@ def address_of(preset: Preset, sources: Sequence[Source]) -> str:
 
 
 def key_for(url: str, sources: Sequence[Source]) -> Key | None:
+    """The first key that may be sent to this address."""
     presets = sorted(PRESETS.values(), key=lambda preset: preset is not _owner(url))
     keys = (key for source in sources for key in _keys_in(source, presets, sources))
     return next((key for key in keys if key.base_url is None or same_service(key.base_url, url)), None)
@@ -84,7 +87,7 @@ def _keys_in(source: Source, presets: Sequence[Preset], sources: Sequence[Source
         yield source.key
     for preset in presets:
         if value := source.get(preset.key_variable):
-            # A gateway that is named elsewhere with a key of its own has no claim to this one.
+            # The key is for this source's gateway, or else for one from a source that has no key of its own.
             keyless = [other for other in sources if not other.get(preset.key_variable)]
             yield Key(value, f"{preset.key_variable} ({source.name})", address_of(preset, [source, *keyless]))
 
@@ -120,6 +123,7 @@ def _origin(url: str) -> str | None:
 
 
 def _owner(url: str) -> Preset | None:
+    """The provider whose own address this is."""
     if not (origin := _origin(url)):
         return None
     owners = (p for p in PRESETS.values() if origin == _origin(p.base_url) or re.fullmatch(p.other_origins, origin))
@@ -127,6 +131,6 @@ def _owner(url: str) -> Preset | None:
 
 
 def _guess(model: str) -> Preset:
-    """A server that reads the other length field ignores ours in silence, so this one cannot be learned."""
+    """Choose the output limit's field by the model's name: a server may ignore the wrong one without an error."""
     is_openai_model = re.match(r"gpt-\d|o\d", model)
     return Preset(max_tokens_field=_OPENAI.max_tokens_field) if is_openai_model else Preset()

@@ -10,7 +10,7 @@ class Preset:
 
     base_url: str = ""
     key_variable: str | None = None
-    # What LangChain's package for the provider, or else its SDK, reads for another address, in that order.
+    # The variables that may name a gateway: that of LangChain's package for the provider first, then its SDK's.
     address_variables: tuple[str, ...] = ()
     address_suffix: str = ""  # the path of the compatible API, which those variables leave out
     default_model: str = ""
@@ -22,13 +22,13 @@ class Preset:
     needs_streaming: bool = False
     needs_reasoning: bool = False  # on every assistant message, even one that another model wrote
     needs_signatures: bool = False  # likewise, on the first call of every message
-    needs_item_types: bool = False
+    needs_item_types: bool = False  # for every array in a tool's schema
     takes_temperature: bool = True
     takes_forced_tool_choice: bool = True
     takes_stream_options: bool = True
     takes_reasoning: bool = True
     takes_images: bool = True
-    shortens_prompts: bool = False
+    shortens_prompts: bool = False  # cuts a prompt that is too long, with no error
 
 
 PRESETS: dict[str, Preset] = {

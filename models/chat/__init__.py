@@ -1,1 +1,1 @@
-"""`ChatModel`, the client for OpenAI-compatible servers. Start at `model.py`."""
+"""`ChatModel`, the client for OpenAI-compatible servers. Start at `model.py`, then `exchange.py`."""

@@ -1,9 +1,8 @@
-"""The chunks in which a reply is shown. Text and reasoning flow; calls come once, whole and judged, at the end."""
+"""The chunks in which a reply is shown. Text and reasoning come at once; tool calls come whole, in the last chunk."""
 
 import json
-from typing import Any
 
-from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.messages import AIMessage, AIMessageChunk, InvalidToolCall, ToolCall, ToolCallChunk
 from langchain_core.outputs import ChatGenerationChunk
 
 from .history import all_calls
@@ -14,7 +13,7 @@ _MESSAGE = AIMessageChunk(content="")
 _CHUNK = ChatGenerationChunk(message=_MESSAGE)
 
 
-class Chunks:
+class ChunkMaker:
     def __init__(self, message_id: str | None) -> None:
         self.message_id = message_id
         self._text_shown = self._reasoning_shown = 0
@@ -43,8 +42,8 @@ class Chunks:
         kept = dict(reply.additional_kwargs)
         if self._reasoning_shown:
             kept.pop("reasoning_content", None)
-        calls: list[Any] = [
-            {"name": call["name"], "id": call["id"], "args": _arguments(call), "index": index}
+        calls = [
+            ToolCallChunk(name=call["name"], id=call["id"], args=_arguments(call), index=index)
             for index, call in enumerate(all_calls(reply))
         ]
         message = AIMessageChunk(
@@ -54,14 +53,14 @@ class Chunks:
             response_metadata=dict(reply.response_metadata),
             tool_call_chunks=calls,
             usage_metadata=reply.usage_metadata,
-            # `stream` marks the end itself, and its protocol events would skip a last chunk's invalid calls.
+            # No id means `stream`, which adds its own last chunk. Its events skip the invalid calls of a "last" one.
             chunk_position="last" if self.message_id else None,
         )
         return ChatGenerationChunk(message=message)
 
 
-def _arguments(call: dict[str, Any]) -> str:
-    # When LangChain adds chunks up it completes any JSON that is cut off, so this must not begin like JSON.
+def _arguments(call: ToolCall | InvalidToolCall) -> str:
+    # When LangChain adds chunks up, it completes cut-off JSON. So invalid arguments must not begin like JSON.
     return (
         json.dumps(call["args"], ensure_ascii=False) if isinstance(call["args"], dict) else f"invalid: {call['args']}"
     )

@@ -12,7 +12,9 @@ from ..presets import Preset
 from .history import SIGNATURES
 from .request import Json, Recipient, text_of, to_bytes, wire_name
 
-_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's mark for a foreign call
+_UNSIGNED = {
+    "google": {"thought_signature": "skip_thought_signature_validator"}
+}  # Gemini's mark for another model's call
 _ROLES: dict[type, str] = {HumanMessage: "user", AIMessage: "assistant", ToolMessage: "tool"}
 # The fields that are sent and that can be changed in place.
 _CONTAINERS = ("content", "additional_kwargs", "tool_calls", "invalid_tool_calls")
@@ -20,7 +22,11 @@ _CONTAINERS = ("content", "additional_kwargs", "tool_calls", "invalid_tool_calls
 
 @dataclass
 class _Encoded:
-    """One system message comes first, and what a tool message may not hold follows the results as a user's."""
+    """A conversation, as far as it has been encoded.
+
+    System messages are joined into one, which comes first. A tool message can hold only text, so its images and files
+    follow the results in a user message.
+    """
 
     recipient: Recipient
     # Copies of the messages' fields: a caller may change a message in place.
@@ -62,7 +68,7 @@ class _Encoded:
         return b",".join([*pieces, to_bytes(options)[1:]])
 
 
-# By the id of a conversation's first turn, for as long as that message lives.
+# Each conversation, by the `id()` of its first message after the system prompt, for as long as that object lives.
 _known: dict[int, tuple[_Encoded, weakref.ref[BaseMessage]]] = {}
 
 
@@ -86,6 +92,7 @@ def _listed(wires: list[Json]) -> list[bytes]:
 
 
 def _source(message: BaseMessage) -> Json:
+    """A copy of the message's fields, by which a later change to it is noticed."""
     source = vars(message).copy()
     for name in _CONTAINERS:
         if (kind := type(value := source.get(name))) is dict or kind is list:
@@ -101,6 +108,7 @@ def _copy(value: Any) -> Any:
 
 
 def _wire(message: BaseMessage, recipient: Recipient) -> Json:
+    """The message as it is sent."""
     fields, role = vars(message), _ROLES.get(type(message))
     if role and isinstance(text := fields["content"], str):
         # Most of a history is plain text, for which LangChain's conversion takes ten times as long.

@@ -1,37 +1,38 @@
-"""Getting one reply: an attempt, then corrections, retries and the fallback."""
+"""Getting one reply: send the request, correct what the server refuses, retry, and lastly ask the fallback model."""
 
 import logging
-import random
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TypeVar
 from urllib.parse import urlsplit
 
+import httpx2
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 
 from ...common.compat.chat import LEAVE_STRICT_UNSET
 from ...common.events import Retry, report
+from ...common.retry import retry
 from ...common.sync_async import Mode
 from ..endpoint import without_secrets
 from ..errors import ContextOverflow, ModelError, TransientError
 from ..presets import Preset
+from .config import ChatConfig
 from .conversation import chat_body
-from .failures import Refusal, check_prompt_was_read, quote
+from .failures import ProviderError, check_prompt_was_read, quote
 from .history import with_unique_call_ids
-from .reply import Piece, Reply
+from .reply import CompletionParser, Piece
 from .request import Json, Recipient, fit_options, to_bytes
-from .responses import ResponsesReply, responses_body
-from .transport import DONE, NETWORK_ERRORS, STALLS, post
-
-if TYPE_CHECKING:
-    from .model import ChatModel
+from .responses import ResponsesParser, responses_body
+from .transport import DONE, NETWORK_ERRORS, STALLS, Client, post
 
 logger = logging.getLogger("pawl")
 
-LONGEST_WAIT = 120  # seconds; told to wait longer, we fail and let the user decide
+T = TypeVar("T")
+# Pieces to show, and lastly the whole reply.
+ReplyStream = AsyncGenerator[Piece | AIMessage]
 
 
 @dataclass
@@ -40,78 +41,81 @@ class Exchange:
     messages: list[BaseMessage]
     options: Json
     is_streamed: bool
-    can_take_back: bool
     retries: int = 0
-    _has_shown: bool = False
 
-    async def run(self, model: "ChatModel") -> AsyncGenerator[Piece | AIMessage]:
-        """Yield pieces to show and lastly the reply. Whenever `retries` grows, the pieces so far are void."""
-        failures, presets, key = 0, [model.preset], ""
-        while True:
-            try:
-                key = await model.current_key(self.mode)
-                async with aclosing(self._attempt(model, presets[-1], key)) as items:
-                    async for item in items:
-                        yield item
-                return
-            except Refusal as refusal:
-                error = refusal.explain(model.endpoint, key)
-                untried = [preset for preset in refusal.corrections(presets[-1]) if preset not in presets]
-                if untried and not self._has_shown:
-                    logger.info("Asking in another way: %s", error)
-                    presets.append(untried[0])
-                    continue
-            except ModelError as failure:
-                error = failure
-            if isinstance(error, ContextOverflow) or (self._has_shown and not self.can_take_back):
-                raise error
-            if (seconds := _delay(error, failures, model)) is None:
-                break
-            failures += 1
-            await self._retry(seconds, str(error))
-        if model.fallback is None:
-            raise error
-        await self._retry(0.0, f"{error} Using the fallback model.", is_fallback=True)
+    async def run(self, model: ChatConfig, read: Callable[[ReplyStream], Awaitable[T]]) -> T:
+        """Give `read` the stream of each attempt, until it reads one without an error."""
+        presets = [model.preset]
         try:
-            async with aclosing(self._fall_back(model.fallback, type(model))) as items:
-                async for item in items:
-                    yield item
+            return await retry(
+                self.mode,
+                lambda: read(self._ask(model, presets)),
+                retries=model.max_retries or 0,
+                first_wait=model.retry_delay,
+                before_wait=self._report_retry,
+            )
+        except ModelError as error:
+            if model.fallback is None or isinstance(error, ContextOverflow):
+                raise
+            return await self._fall_back(model.fallback, read, error)
+
+    async def _fall_back(
+        self, fallback: BaseChatModel, read: Callable[[ReplyStream], Awaitable[T]], error: ModelError
+    ) -> T:
+        self._report_retry(f"{error} Using the fallback model.", 0.0, is_fallback=True)
+        try:
+            if isinstance(fallback, ChatConfig):
+                return await self.run(fallback, read)
+            return await read(self._ask_other_kind(fallback))
         except ContextOverflow:
             raise
         except Exception as second:
             raise ModelError(f"{error} The fallback failed too: {' '.join(str(second).split())}") from second
 
-    async def _retry(self, seconds: float, reason: str, *, is_fallback: bool = False) -> None:
+    def _report_retry(self, cause: Exception | str, seconds: float, *, is_fallback: bool = False) -> None:
         self.retries += 1
-        self._has_shown = False
-        logger.info("Retry %d in %.1f s: %s", self.retries, seconds, reason)
-        report(Retry(type="retry", attempt=self.retries, seconds=seconds, reason=reason, is_fallback=is_fallback))
-        await self.mode.sleep(seconds)
+        logger.info("Retry %d in %.1f s: %s", self.retries, seconds, cause)
+        report(Retry(type="retry", attempt=self.retries, seconds=seconds, reason=str(cause), is_fallback=is_fallback))
 
-    def _fall_back(self, fallback: BaseChatModel, ours: type["ChatModel"]) -> AsyncGenerator[Piece | AIMessage]:
-        return self.run(fallback) if isinstance(fallback, ours) else self._ask_other_kind(fallback)
+    async def _ask(self, model: ChatConfig, presets: list[Preset]) -> ReplyStream:
+        """Ask with the last of `presets`. If the server refuses an option, add a preset without it and ask again."""
+        key, has_shown = await model.current_key(self.mode), False
+        while True:
+            try:
+                async with aclosing(self._send(model, presets[-1], key)) as items:
+                    async for item in items:
+                        has_shown = True
+                        yield item
+                return
+            except ProviderError as refused:
+                error = refused.explain(model.endpoint, key)
+                untried = [preset for preset in refused.corrections(presets[-1]) if preset not in presets]
+            if has_shown or not untried:
+                raise error
+            logger.info("Asking in another way: %s", error)
+            presets.append(untried[0])
 
-    async def _ask_other_kind(self, model: BaseChatModel) -> AsyncGenerator[Piece | AIMessage]:
+    async def _ask_other_kind(self, model: BaseChatModel) -> ReplyStream:
         tools, choice = self.options.get("tools"), self.options.get("tool_choice")
         if isinstance(choice, dict):
             choice = choice["function"]["name"]
         bound = model.bind_tools(tools, tool_choice="any" if choice == "required" else choice) if tools else model
         shared = {key: self.options[key] for key in ("stop", "response_format") if key in self.options}
-        # Listeners hear of this reply from our run; a run of its own would show and count it twice.
+        # No callbacks: the first model's run reports this reply, and it must not be shown or counted twice.
         reply = await self.mode.call(bound, "invoke", self.messages, {"callbacks": []}, **shared)
         yield with_unique_call_ids(reply, self.messages)
 
-    async def _attempt(self, model: "ChatModel", preset: Preset, key: str) -> AsyncGenerator[Piece | AIMessage]:
+    async def _send(self, model: ChatConfig, preset: Preset, key: str) -> ReplyStream:
         url = without_secrets(model.endpoint.base_url)
-        client, request, reply = await self._prepare(model, preset, key)
-        headers: Json = {}
+        client, request, parser = await self._prepare(model, preset, key)
+        headers: dict[str, str] = {}
         is_whole = model.require_finish_signal is False
         try:
             async with aclosing(post(self.mode, client, request, headers)) as events:
                 async for event in events:
                     if event is DONE:
                         is_whole = True
-                    elif (piece := reply.add(event)) and self.is_streamed:
+                    elif (piece := parser.add(event)) and self.is_streamed:
                         self._has_shown = True
                         yield piece
         except STALLS:
@@ -121,9 +125,9 @@ class Exchange:
             if headers:
                 raise TransientError(f"The connection to {url} broke ({cause}). Try again later.") from None
             raise TransientError(f"Cannot reach {url} ({cause}). Check --base-url, the server and any proxy.") from None
-        if not (is_whole or reply.finish):
+        if not (is_whole or parser.finish):
             raise TransientError(f"The reply from {url} ended before it was complete. Try again later.")
-        message = reply.message(self.messages)
+        message = parser.message(self.messages)
         if message.usage_metadata:
             tokens = message.usage_metadata["input_tokens"]
             check_prompt_was_read(self.messages, len(request.content), tokens, preset)
@@ -132,7 +136,9 @@ class Exchange:
         model.preset = preset  # a correction is kept only once it has worked
         yield message
 
-    async def _prepare(self, model: "ChatModel", preset: Preset, key: str) -> tuple[Any, Any, Reply | ResponsesReply]:
+    async def _prepare(
+        self, model: ChatConfig, preset: Preset, key: str
+    ) -> tuple[Client, httpx2.Request, CompletionParser | ResponsesParser]:
         address = urlsplit(model.endpoint.base_url)
         options = {**model.default_options(), **self.options}
         recipient = Recipient(preset, address.hostname or "", options["model"])
@@ -151,20 +157,20 @@ class Exchange:
         if preset.needs_responses_api or model.wants_responses_api(options):
             payload = responses_body(self.messages, options, model.use_previous_response_id)
             path, body = "responses", to_bytes({**payload, **extra_body})
-            reply = ResponsesReply(tool_names, model.output_version)
+            parser = ResponsesParser(tool_names, model.output_version)
         else:
             options.pop(LEAVE_STRICT_UNSET, None)
             path, body = "chat/completions", chat_body(self.messages, {**options, **extra_body}, recipient)
-            reply = Reply(tool_names, recipient.name)
+            parser = CompletionParser(tool_names, recipient.name)
         client = await model.client_for(self.mode, recipient.host)
         url = address._replace(path=f"{address.path}/{path}").geturl()
         request = client.build_request(
             "POST", url, content=body, headers=headers, params=query or None, timeout=timeout
         )
-        return client, request, reply
+        return client, request, parser
 
 
-def _headers(model: "ChatModel", key: str, extra: dict[str, str]) -> dict[str, str]:
+def _headers(model: ChatConfig, key: str, extra: dict[str, str]) -> dict[str, str]:
     ours = {
         "content-type": "application/json",
         "authorization": key and f"Bearer {key}",
@@ -174,16 +180,7 @@ def _headers(model: "ChatModel", key: str, extra: dict[str, str]) -> dict[str, s
     return {name: value for name, value in (ours | given).items() if value}
 
 
-def _refuses_temperature(model: "ChatModel", options: Json) -> bool:
+def _refuses_temperature(model: ChatConfig, options: Json) -> bool:
     effort = options.get("reasoning_effort") or (options.get("reasoning") or {}).get("effort")
     is_reasoning = effort != "none" and re.match(r"o\d|gpt-[5-9](?!.*chat)", options["model"])
     return bool(is_reasoning) or (model.profile or {}).get("temperature") is False
-
-
-def _delay(error: ModelError, failures: int, model: "ChatModel") -> float | None:
-    """How long to wait before the next attempt, or None to give up."""
-    if not isinstance(error, TransientError) or failures >= (model.max_retries or 0):
-        return None
-    if error.seconds is None:
-        return min(model.retry_delay * 2**failures, 30) * random.uniform(0.75, 1)
-    return error.seconds if error.seconds <= LONGEST_WAIT else None

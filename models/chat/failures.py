@@ -1,17 +1,15 @@
-"""What a provider's refusal means: wait, shorten the conversation, ask in another way, or tell the user what to fix."""
+"""What a provider's error means: wait, shorten the conversation, ask in another way, or tell the user what to fix."""
 
 import math
 import re
-import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import BaseMessage
 
+from ...common.retry import retry_after
 from ..endpoint import Endpoint, without_secrets
 from ..errors import ContextOverflow, ModelError, TransientError
 from ..presets import Preset
@@ -29,8 +27,8 @@ _NO_MODEL = (
     r"|supported .*model names|not_found_error.*model"
 )
 
-# What a refusal may say, and the correction that it calls for.
-_LESSONS: list[tuple[str, dict[str, Any]]] = [
+# What an error may say, and the change to the preset that avoids it.
+_CORRECTIONS: list[tuple[str, dict[str, Any]]] = [
     (r"(use|only).{0,30}/responses", {"needs_responses_api": True}),
     (r"temperature", {"takes_temperature": False}),
     (r"max_tokens.{0,20}not supported|use .?max_completion", {"max_tokens_field": "max_completion_tokens"}),
@@ -47,24 +45,25 @@ _LESSONS: list[tuple[str, dict[str, Any]]] = [
 
 
 class _Overflow(ContextOverflow, ContextOverflowError):
-    """LangChain's own middleware knows an overflow by the second class."""
+    """Also a `ContextOverflowError`, which is what LangChain's middleware catches."""
 
 
 @dataclass(eq=False)
-class Refusal(Exception):
+class ProviderError(Exception):
     """An error as the server sent it. `status` is 200 when it came inside a reply."""
 
     status: int
-    body: Any
+    body: object
     headers: Mapping[str, str]
 
     def says(self, pattern: str) -> bool:
         return bool(re.search(pattern, str(self.body), re.IGNORECASE))
 
     def corrections(self, preset: Preset) -> list[Preset]:
+        """The presets with which the request might be accepted."""
         if self.status not in (200, 400, 422) or self.says(_OVERFLOW):
             return []
-        return [replace(preset, **lesson) for pattern, lesson in _LESSONS if self.says(pattern)]
+        return [replace(preset, **change) for pattern, change in _CORRECTIONS if self.says(pattern)]
 
     def explain(self, endpoint: Endpoint, key: str) -> ModelError:
         url, model, error = without_secrets(endpoint.base_url), endpoint.model, self._error()
@@ -101,23 +100,21 @@ class Refusal(Exception):
     def _wait(self) -> float | None:
         if delay := re.search(r"retryDelay\W+(\d+(\.\d+)?)s", str(self.body)):
             return float(delay[1])
-        told = self.headers.get("retry-after", "")
-        with suppress(ValueError):
-            return max(0.0, float(told))
-        with suppress(ValueError):
-            return max(0.0, parsedate_to_datetime(told).timestamp() - time.time())
-        return None
+        return retry_after(self.headers)
 
 
-def quote(said: Any, key: str) -> str:
-    """Someone else's words on one short line, without the key, which servers and libraries like to echo."""
+def quote(said: object, key: str) -> str:
+    """An error's text on one short line, without the API key, which servers and libraries may echo."""
     text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(key)}(?![A-Za-z0-9])", "***", str(said)) if key else str(said)
     text = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split()).rstrip(".")
     return f"{text[:300]}…" if len(text) > 300 else text or "no reason given"
 
 
 def check_prompt_was_read(messages: list[BaseMessage], size: int, tokens: int, preset: Preset) -> None:
-    """Raise if the server counted fewer tokens than the prompt has words. `size` is the request's, in bytes."""
+    """Raise if the server cut the prompt in silence: it counted fewer tokens than the prompt has words.
+
+    `size` is the request's, in bytes.
+    """
     fills_a_usual_window = tokens > 2000 and abs(tokens - 2 ** round(math.log2(tokens))) <= 16
     is_suspect = preset.shortens_prompts or (fills_a_usual_window and not preset.key_variable)
     if not is_suspect or not 0 < tokens < size / 4:

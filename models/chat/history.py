@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence, Set
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, InvalidToolCall, ToolCall, ToolMessage
 
 SIGNATURES = "call_signatures"  # in `additional_kwargs`: each call's `extra_content`, by call id
 NO_RESULT = "Error: this call has no recorded result. It may or may not have run."
 _REPLY_TYPES = ("ai", "AIMessageChunk")
 
 
-def all_calls(message: BaseMessage) -> Sequence[Any]:
+def all_calls(message: BaseMessage) -> Sequence[ToolCall | InvalidToolCall]:
     """The calls that need a result, in the order in which they are sent."""
     fields = message.__dict__  # a failed isinstance or getattr on a pydantic model costs several times more
     valid, invalid = fields.get("tool_calls", ()), fields.get("invalid_tool_calls")
@@ -70,6 +70,7 @@ def claim_id(wanted: str | None, taken: set[str]) -> str:
 
 
 def _is_sound(messages: list[BaseMessage]) -> bool:
+    """Whether there is nothing to repair. This runs over the whole history in every round, so it is kept quick."""
     ids: list[str] = []
     answered = 0
     for message in messages:
@@ -100,7 +101,7 @@ def _claim_ids(message: AIMessage, taken: set[str]) -> AIMessage:
     return message.model_copy(update=update)
 
 
-def _result_of(call: dict[str, Any], result: ToolMessage | None) -> ToolMessage:
+def _result_of(call: ToolCall | InvalidToolCall, result: ToolMessage | None) -> ToolMessage:
     if result is None:
         return ToolMessage(NO_RESULT, tool_call_id=call["id"], name=call["name"], status="error")
     return result if result.tool_call_id == call["id"] else result.model_copy(update={"tool_call_id": call["id"]})

@@ -3,9 +3,8 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, InvalidToolCall, ToolCall, UsageMetadata
 
 from ...common.compat.chat import finish_reason_fields, merge_dicts, usage_metadata
 from ..errors import ModelError, TransientError
@@ -22,25 +21,29 @@ _MALFORMED = "The arguments were not one valid JSON object, so nothing was run. 
 
 
 @dataclass
-class Call:
+class RawCall:
+    """A tool call as the server sent it, with its arguments not yet parsed."""
+
     id: str = ""
     name: str = ""
     arguments: str = ""
     signature: Json | None = None
 
 
-class Reply:
+class CompletionParser:
+    """`add` each event, then take the `message`. `author` names the model, so that only it gets its reasoning back."""
+
     def __init__(self, tool_names: dict[str, str], author: str) -> None:
         self.tool_names, self.author = tool_names, author
         self.text: list[str] = []
         self.reasoning: list[str] = []
-        self.calls: list[Call] = []
+        self.calls: list[RawCall] = []
         self.extras: Json = {}
         self.logprobs: Json = {}
         self.usage: Json | None = None
         self.finish: str | None = None
         self.last_event: Json = {}
-        self._by_index: dict[int, Call] = {}
+        self._by_index: dict[int, RawCall] = {}
         self._may_be_tagged = bool(tool_names)
 
     def add(self, event: Json) -> Piece | None:
@@ -79,7 +82,7 @@ class Reply:
             kept[SIGNATURES] = signatures
         if kept.keys() & {"reasoning_content", "reasoning_details", SIGNATURES}:
             kept["reasoning_author"] = self.author
-        valid, invalid = judge(self.calls, self.tool_names, is_cut=self.finish in ("length", "content_filter"))
+        valid, invalid = parse_calls(self.calls, self.tool_names, is_cut=self.finish in ("length", "content_filter"))
         return AIMessage(
             content=text,
             tool_calls=valid,
@@ -108,7 +111,7 @@ class Reply:
         function, index = part.get("function") or {}, part.get("index")
         arguments = function.get("arguments") or ""
         arguments = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-        new = Call(str(part.get("id") or ""), function.get("name") or "", arguments, part.get("extra_content"))
+        new = RawCall(str(part.get("id") or ""), function.get("name") or "", arguments, part.get("extra_content"))
         last = self.calls[-1] if self.calls else None
         if index is None:
             call = next((call for call in reversed(self.calls) if new.id and call.id == new.id), last)
@@ -125,12 +128,12 @@ class Reply:
         call.signature = new.signature or call.signature
 
     def _unless_tagged(self) -> str:
-        """Hold text back while it could be a call in markup, which is not for showing."""
+        """Hold text back while it could be the start of `<tool_call>` markup, which must not be shown."""
         start = "".join(self.text[:64]).lstrip()[: len(_TAG)]
         self._may_be_tagged = _TAG.startswith(start)
         return "" if self._may_be_tagged else "".join(self.text)
 
-    def _usage(self) -> Any:
+    def _usage(self) -> UsageMetadata | None:
         if not self.usage:
             return None
         usage = usage_metadata(self.usage, self.last_event.get("service_tier"))
@@ -149,18 +152,22 @@ class Reply:
         }
 
 
-def judge(calls: list[Call], tool_names: dict[str, str], is_cut: bool) -> tuple[list[Any], list[Any]]:
+def parse_calls(
+    calls: list[RawCall], tool_names: dict[str, str], is_cut: bool
+) -> tuple[list[ToolCall], list[InvalidToolCall]]:
     """The calls that may run, and those that may not. Arguments are unwrapped, but never completed."""
     valid, invalid = [], []
     for call in calls:
         may_be_cut = is_cut and call is calls[-1]
         arguments = _parse(call.arguments.strip() or "{}")
-        named = {"name": tool_names.get(call.name, call.name or "unknown"), "id": call.id}
+        name = tool_names.get(call.name, call.name or "unknown")
         if arguments is None or (may_be_cut and not arguments):  # a server may fill in `{}` for what never came
             error = _CUT_OFF if may_be_cut else _MALFORMED
-            invalid.append({**named, "args": call.arguments, "error": error, "type": "invalid_tool_call"})
+            invalid.append(
+                InvalidToolCall(name=name, id=call.id, args=call.arguments, error=error, type="invalid_tool_call")
+            )
         else:
-            valid.append({**named, "args": arguments, "type": "tool_call"})
+            valid.append(ToolCall(name=name, id=call.id, args=arguments, type="tool_call"))
     return valid, invalid
 
 
@@ -183,7 +190,8 @@ def _parse(text: str) -> Json | None:
     return value if isinstance(value, dict) else None
 
 
-def _is_another(call: Call, new: Call) -> bool:
+def _is_another(call: RawCall, new: RawCall) -> bool:
+    """Whether the fragment `new` begins another call, and does not continue `call`."""
     if call.id and new.id:
         return new.id != call.id and bool(new.name or _parse(call.arguments) is not None)
     # Where there are no ids, only a named call that follows a finished one can be told apart.
@@ -202,11 +210,11 @@ def _add_detail(details: list[Json], detail: Json) -> None:
         details.append(dict(detail))
 
 
-def _tagged_calls(text: str) -> list[Call]:
-    """Calls that a server failed to parse. Unless they are closed, valid and the whole reply, one invalid call."""
+def _tagged_calls(text: str) -> list[RawCall]:
+    """The calls in markup that the server left as text. Unclosed, invalid or followed by more, it is one bad call."""
     bodies = re.split(rf"</tool_call>\s*{_TAG}", text.removeprefix(_TAG).removesuffix("</tool_call>"))
     written = [_parse(body) or {} for body in bodies]
     if text.endswith("</tool_call>") and all(isinstance(each.get("name"), str) for each in written):
-        return [Call("", w["name"], json.dumps(w.get("arguments", w.get("parameters", {})))) for w in written]
+        return [RawCall("", w["name"], json.dumps(w.get("arguments", w.get("parameters", {})))) for w in written]
     name = re.search(r'"name"\s*:\s*"([^"]+)"', text)
-    return [Call(name=name[1] if name else "", arguments=text)]
+    return [RawCall(name=name[1] if name else "", arguments=text)]

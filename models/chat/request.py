@@ -15,6 +15,8 @@ Json = dict[str, Any]
 
 
 class Recipient(NamedTuple):
+    """The model that a request goes to."""
+
     preset: Preset
     host: str
     model: str
@@ -25,7 +27,7 @@ class Recipient(NamedTuple):
         return f"{self.host}/{self.model}"
 
 
-def to_bytes(value: Any) -> bytes:
+def to_bytes(value: object) -> bytes:
     try:
         return orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS)
     except TypeError:  # an integer beyond 64 bits, or half of a surrogate pair from an undecodable file name
@@ -64,7 +66,7 @@ def wire_name(name: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:55]}_{zlib.crc32(name.encode()):08x}"
 
 
-def text_of(content: str | list[Any] | None) -> str:
+def text_of(content: str | list[str | Json] | None) -> str:
     if isinstance(content, list):
         return "".join(part if isinstance(part, str) else part.get("text") or "" for part in content)
     return content or ""
@@ -81,7 +83,7 @@ def _fit_tools(encoded: bytes, needs_item_types: bool) -> tuple[list[Json], dict
     return tools, names
 
 
-def _give_arrays_items(schema: Any, items: Json) -> None:
+def _give_arrays_items(schema: object, items: Json) -> None:
     if isinstance(schema, list):
         for member in schema:
             _give_arrays_items(member, items)

@@ -1,6 +1,9 @@
-"""OpenAI's Responses API. LangChain translates both ways; transport, retries and the judging of calls are ours."""
+"""OpenAI's Responses API. LangChain translates the request and the reply; Pawl sends, retries and parses the calls.
 
-from typing import Any
+`ChatOpenAI`'s own streaming completes cut-off arguments into a valid call, and costs far more for each chunk.
+"""
+
+from typing import cast
 
 from langchain_core.messages import AIMessage, BaseMessage
 from openai.types.responses import Response
@@ -8,7 +11,7 @@ from openai.types.responses import Response
 from ...common.compat.chat import responses_payload, result_from_response
 from ..errors import TransientError
 from .history import with_unique_call_ids
-from .reply import Call, Piece, judge, why_empty
+from .reply import Piece, RawCall, parse_calls, why_empty
 from .request import Json, wire_name
 
 _KEPT_METADATA = ("id", "model_name", "model_provider", "status", "normalized_finish_reason", "incomplete_details")
@@ -24,8 +27,8 @@ def responses_body(messages: list[BaseMessage], options: Json, is_stateful: bool
     return payload
 
 
-class ResponsesReply:
-    """Like `Reply`. The last event holds the whole response, so the others are only for showing."""
+class ResponsesParser:
+    """Like `CompletionParser`. The last event holds the whole response, so the others are only shown."""
 
     def __init__(self, tool_names: dict[str, str], output_version: str | None) -> None:
         self.tool_names, self.output_version = tool_names, output_version
@@ -49,11 +52,11 @@ class ResponsesReply:
             raise TransientError("The reply ended before it was complete. Try again later.")
         response = Response.construct(**self._response)
         result = result_from_response(response, output_version=self.output_version)
-        message: Any = result.generations[0].message
+        message = cast(AIMessage, result.generations[0].message)
         items = [item for item in response.output if item.type == "function_call"]
-        calls = [Call(item.call_id, item.name, item.arguments) for item in items]
+        calls = [RawCall(item.call_id, item.name, item.arguments) for item in items]
         custom = [call for call in message.tool_calls if call["id"] not in {item.call_id for item in items}]
-        valid, message.invalid_tool_calls = judge(calls, self.tool_names, is_cut=self.finish != "stop")
+        valid, message.invalid_tool_calls = parse_calls(calls, self.tool_names, is_cut=self.finish != "stop")
         message.tool_calls = valid + custom
         if all(item.type == "reasoning" for item in response.output):
             raise why_empty(self.finish)

@@ -5,59 +5,54 @@ import json
 import time
 import weakref
 from collections.abc import AsyncGenerator
-from functools import cache
 from typing import Any
 
 import httpx
 import httpx2
 import orjson
 
+from ...common.http import async_http_client, http_client
 from ...common.sync_async import Mode
-from ..endpoint import is_this_machine
-from .failures import Refusal
+from .failures import ProviderError
 from .request import Json, to_bytes
 
 # The caller's own client may come from either library.
 NETWORK_ERRORS = (httpx.RequestError, httpx2.RequestError)
 STALLS = (httpx.ReadTimeout, httpx2.ReadTimeout)
-DONE: Json = {}  # the server's word that the reply is whole
+DONE: Json = {}  # stands for the server's signal that the reply is complete
 
-_certificates = cache(httpx2.create_ssl_context)  # 20 ms to load
+Client = httpx2.Client | httpx2.AsyncClient
 
 
 class Clients:
     """Connection pools, opened on first use. An async pool serves only the event loop that opened it."""
 
     def __init__(self) -> None:
-        self._open: dict[tuple[asyncio.AbstractEventLoop | None, str | None, bool], Any] = {}
+        self._open: dict[tuple[asyncio.AbstractEventLoop | None, str, str | None], Client] = {}
 
-    async def get(self, mode: Mode, host: str, proxy: str | None) -> Any:
-        is_remote = not is_this_machine(host)
-        key = (asyncio.get_running_loop() if mode.is_async else None, proxy, is_remote)
+    async def get(self, mode: Mode, host: str, proxy: str | None) -> Client:
+        key = (asyncio.get_running_loop() if mode.is_async else None, host, proxy)
         if client := self._open.get(key):
             return client
-        if mode.is_async:  # in a thread, since it reads from disk
-            client = await asyncio.to_thread(_connect, httpx2.AsyncClient, proxy, is_remote)
+        if mode.is_async:
+            client = await asyncio.to_thread(async_http_client, host, proxy=proxy, follow_redirects=True)
         else:
-            client = _connect(httpx2.Client, proxy, is_remote)
+            client = http_client(host, proxy=proxy, follow_redirects=True)
             weakref.finalize(self, client.close)
         self._open = {k: pool for k, pool in list(self._open.items()) if not (k[0] and k[0].is_closed())}
         return self._open.setdefault(key, client)
 
 
-def _connect(kind: type, proxy: str | None, is_remote: bool) -> Any:
-    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=100)
-    return kind(proxy=proxy, trust_env=is_remote, verify=_certificates(), limits=limits, follow_redirects=True)
-
-
-async def settled(mode: Mode, result: Any) -> Any:
-    """For the methods that have one name in both modes."""
+async def awaited(mode: Mode, result: Any) -> Any:
+    """The result of a method whose blocking and async forms have the same name."""
     return await result if mode.is_async else result
 
 
-async def post(mode: Mode, client: Any, request: Any, headers_seen: Json) -> AsyncGenerator[Json]:
+async def post(
+    mode: Mode, client: Client, request: httpx2.Request, headers_seen: dict[str, str]
+) -> AsyncGenerator[Json]:
     """Yield each event of a stream, or the one body of a whole reply, and then `DONE` if nothing is missing."""
-    response = await settled(mode, client.send(request, stream=True))
+    response = await awaited(mode, client.send(request, stream=True))
     try:
         headers_seen.update(response.headers.items())
         if response.is_success and "event-stream" in headers_seen.get("content-type", ""):
@@ -86,7 +81,7 @@ async def post(mode: Mode, client: Any, request: Any, headers_seen: Json) -> Asy
         await mode.call(response, "close")
 
 
-def _read_line(line: bytes, response: Any) -> Json | None:
+def _read_line(line: bytes, response: httpx2.Response) -> Json | None:
     if line.startswith(b"data:"):
         data = line[5:].strip()
         return DONE if data == b"[DONE]" else _checked(_decode(data), response) if data else None
@@ -95,7 +90,7 @@ def _read_line(line: bytes, response: Any) -> Json | None:
     return None
 
 
-def _decode(data: bytes) -> Any:
+def _decode(data: bytes) -> object:
     try:
         return orjson.loads(data)
     except ValueError:
@@ -106,12 +101,13 @@ def _decode(data: bytes) -> Any:
         return text
 
 
-def _checked(event: Any, response: Any, is_error: bool = False) -> Json:
+def _checked(event: object, response: httpx2.Response, is_error: bool = False) -> Json:
+    """The event, unless it is an error in one of the shapes that servers give them."""
     if is_error or response.status_code >= 300 or not isinstance(event, dict) or event.get("error"):
-        raise Refusal(response.status_code, event, response.headers)
+        raise ProviderError(response.status_code, event, response.headers)
     if "choices" not in event:
         if event.get("type") == "response.failed":
-            raise Refusal(response.status_code, {"error": event["response"].get("error")}, response.headers)
+            raise ProviderError(response.status_code, {"error": event["response"].get("error")}, response.headers)
         if event.keys() & {"message", "msg", "detail"}:
-            raise Refusal(response.status_code, event, response.headers)
+            raise ProviderError(response.status_code, event, response.headers)
     return event

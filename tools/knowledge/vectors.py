@@ -1,7 +1,7 @@
-"""Search by meaning. A vector is stored with its model's name, at a byte a dimension, and meets only its own kind."""
+"""Search by meaning. Vectors are stored at one byte a dimension, and compared only with those of the same model."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,19 @@ _BLOCK = 512
 _OURS = "model = ? AND length(vector) = ?"
 
 
+class _Matrix(NamedTuple):
+    """One model's stored vectors, a row for each passage in `ids`."""
+
+    ids: np.ndarray
+    rows: np.ndarray
+    norms: np.ndarray
+    passages_without: int
+
+
 class Vectors:
     def __init__(self, database: Database, embeddings: Embeddings) -> None:
         self._database, self._embeddings, self._model = database, embeddings, name_of(embeddings)
-        self._loaded: tuple[Any, ...] = (None,)
+        self._loaded: dict[object, _Matrix] = {}  # at most one, by the file's version
 
     def fill(self, on_progress: Callable[[int, int], None]) -> int:
         """Embed each passage that has no vector from this model, and return how many there were."""
@@ -57,12 +66,12 @@ class Vectors:
         scaled = np.maximum(scores[chosen] - low, 0) / (high - low or 1)
         return dict(zip(ids[chosen].tolist(), scaled.tolist(), strict=True)), lacking
 
-    def _load(self, width: int) -> tuple[Any, ...]:
+    def _load(self, width: int) -> _Matrix:
         """Kept in memory until this process or another changes the file."""
         with self._database.transaction() as sql:
             version = (sql.execute("PRAGMA data_version").fetchone(), sql.total_changes, width)
-            if self._loaded[0] != version:
-                self._loaded, ids, data = (None,), [], bytearray()
+            if version not in self._loaded:
+                self._loaded, ids, data = {}, [], bytearray()
                 stored = f"SELECT passage, vector FROM vectors WHERE {_OURS}"
                 for row, vector in sql.execute(stored, (self._model, width)):
                     ids.append(row)
@@ -70,8 +79,8 @@ class Vectors:
                 matrix = np.frombuffer(data, np.int8).reshape(-1, width)
                 norms = np.sqrt(np.einsum("ij,ij->i", matrix, matrix, dtype=np.float32)).clip(1)
                 (passages,) = sql.execute("SELECT count(*) FROM passages").fetchone()
-                self._loaded = (version, np.array(ids), matrix, norms, passages - len(ids))
-            return self._loaded[1:]
+                self._loaded[version] = _Matrix(np.array(ids), matrix, norms, passages - len(ids))
+            return self._loaded[version]
 
 
 def _checked(vector: list[float]) -> np.ndarray:
