@@ -26,21 +26,21 @@ def http_client(host: str | None, **options: Unpack[ClientOptions]) -> "httpx2.C
     """A client for requests to `host`. It uses the environment's proxy, unless the host is this machine."""
     import httpx2
 
-    return httpx2.Client(**_defaults(host) | options)
+    return httpx2.Client(**_with_defaults(host, options))
 
 
 def async_http_client(host: str | None, **options: Unpack[ClientOptions]) -> "httpx2.AsyncClient":
     """Like `http_client`. Making one may read certificates from disk, so do that off the event loop."""
     import httpx2
 
-    return httpx2.AsyncClient(**_defaults(host) | options)
+    return httpx2.AsyncClient(**_with_defaults(host, options))
 
 
 def is_this_machine(host: str | None) -> bool:
     return host in ("localhost", "127.0.0.1", "::1")
 
 
-def _defaults(host: str | None) -> dict[str, Any]:
+def _with_defaults(host: str | None, options: ClientOptions) -> dict[str, Any]:
     import httpx2
 
     return {
@@ -49,6 +49,7 @@ def _defaults(host: str | None) -> dict[str, Any]:
         "verify": _certificates(os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR")),
         # No request waits for another to free a connection.
         "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=100),
+        **options,
     }
 
 

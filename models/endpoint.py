@@ -103,11 +103,6 @@ def without_secrets(url: str) -> str:
     return re.sub(r"(?<=//)[^/]*@|\?.*", "", url)
 
 
-def is_this_machine(host: str | None) -> bool:
-    """The environment's proxy cannot reach such a host."""
-    return host in ("localhost", "127.0.0.1", "::1")
-
-
 def _tidy(url: str) -> str:
     return url.strip().rstrip("/").removesuffix("/chat/completions")
 

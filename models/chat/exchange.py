@@ -149,7 +149,8 @@ class Exchange:
             options.pop("temperature", None)
         headers = _headers(model, key, options.pop("extra_headers", None) or {})
         query = {**(model.default_query or {}), **(options.pop("extra_query", None) or {})}
-        timeout = options.pop("timeout", model.request_timeout) or (model.connect_timeout, *[model.stall_timeout] * 3)
+        stall = model.stall_timeout
+        timeout = options.pop("timeout", model.request_timeout) or (model.connect_timeout, stall, stall, stall)
         extra_body = options.pop("extra_body", None) or {}
         options, tool_names = fit_options(options, recipient)
         if options.get("tool_choice") == "none":
