@@ -9,8 +9,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from ..common.errors import UsageError
 from ..common.events import notice
+from ..common.extras import require
 from .hub import download
 
 if TYPE_CHECKING:
@@ -38,17 +38,15 @@ class LocalEmbeddings:
 @cache
 def _encoder() -> Callable[[str], ndarray]:
     """Load the weights, and return the function from a text to its vector: XLM-RoBERTa's forward pass."""
-    try:
-        import ml_dtypes  # noqa: F401  (teaches numpy the file's bfloat16)
-        import numpy as np
-        from safetensors import safe_open
-        from sentencepiece import SentencePieceProcessor
+    require("embeddings", "The local embedding model")
+    import ml_dtypes  # noqa: F401  (teaches numpy the file's bfloat16)
+    import numpy as np
+    from safetensors import safe_open
+    from sentencepiece import SentencePieceProcessor
 
-        tokenizer: Any = SentencePieceProcessor()
-        tokenizer.Load(_file("sentencepiece.bpe.model"))
-        file = safe_open(_file("model.safetensors"), "numpy")
-    except ImportError as error:
-        raise UsageError('The local embedding model needs `pip install ".[embeddings]"`, run in the clone.') from error
+    tokenizer: Any = SentencePieceProcessor()
+    tokenizer.Load(_file("sentencepiece.bpe.model"))
+    file = safe_open(_file("model.safetensors"), "numpy")
     # Nine tenths of the file is the table of words, which stays on disk.
     words = file.get_slice(_WORDS)
     weights = {name: file.get_tensor(name).astype(np.float32) for name in set(file.keys()) - {_WORDS}}

@@ -15,7 +15,7 @@ import pytest
 
 import pawl
 from pawl.common.errors import PawlError, UsageError
-from pawl.models.local import server as local_server
+from pawl.models.local import model as embedded
 from pawl.models.local.model import local_model
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses signals and resource limits")
@@ -279,7 +279,7 @@ def test_a_chat_goes_on_after_ctrl_c_and_past_any_proxy(hub):
 def test_an_agent_starts_a_dead_server_again(workspace):
     with pawl.Agent("local") as agent:
         address = agent.warm_up().spec.model.openai_api_base
-        (server,) = [each for each in local_server._servers.values() if address.startswith(each.address)]
+        (server,) = [each for each in embedded._servers.values() if address.startswith(each.address)]
         server.process.kill()
         server.process.wait()
         assert "4183" in agent.run("What is 47 * 89?").answer.replace(",", "")
