@@ -51,7 +51,8 @@ def api_status(status: str) -> ApiStatus:
 
 def run_json(run: RunRecord) -> dict[str, object]:
     shown = {**vars(run), "assistant_id": ASSISTANT_ID, "multitask_strategy": "reject", "error_message": run.error}
-    return shown | {"kwargs": {"stream_mode": shown.pop("modes")}}
+    modes = shown.pop("modes")
+    return {**shown, "kwargs": {"stream_mode": modes}}
 
 
 def error_json(run: RunRecord) -> dict[str, object]:
