@@ -3,11 +3,11 @@
 from datetime import UTC, datetime
 from functools import cache
 
-from ..common.events import notice
+from ..common.events import Tokens, notice
 from ..common.extras import how_to_get, is_installed
 
 
-def cost(server: str | None, model: str, tokens: dict[str, int], moment: float) -> float | None:
+def cost(server: str | None, model: str, tokens: Tokens, moment: float) -> float | None:
     """In US dollars, at that moment's list price. None unless the table has this model at this very provider."""
     # Every provider in the table is behind HTTPS, so a local model never waits for the table to load.
     if not (server and server.startswith("https://") and any(tokens.values()) and _is_listed(server, model)):

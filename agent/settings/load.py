@@ -207,7 +207,7 @@ def parse(raw: Mapping[str, Any], source: str, folder: Callable[[], Path]) -> di
 
 @cache
 def _validator(name: str) -> TypeAdapter[object]:
-    return TypeAdapter(FIELDS[name].type)
+    return TypeAdapter(Settings.__annotations__[name])
 
 
 def _is_ours(variable: str) -> bool:

@@ -31,7 +31,7 @@ T = TypeVar("T")
 _TOO_LARGE = 10**MAX_DIGITS
 # Digits to work with. Each is tried until the interval is narrow enough to settle the answer.
 _PRECISIONS = (40, 400, 2 * MAX_DIGITS + 100)
-# Our own context, since its precision is a setting that all its users share.
+# Our own mpmath context, since changing the global one's precision would affect other code.
 iv: Any = MPIntervalContext()
 _precision_lock = threading.Lock()
 
@@ -83,7 +83,7 @@ def _literal(typed: str) -> Fraction:
 
 
 def _checked(value: Number) -> Number:
-    """Every step's result passes through here, so no step is ever given a huge number."""
+    """Every intermediate result passes through here, so no operation is ever given a huge number."""
     if isinstance(value, int | Fraction):
         if abs(value) >= _TOO_LARGE:
             raise OverflowError
@@ -219,7 +219,7 @@ def _atan2(y: Number, x: Number) -> Number:
 
 
 def _other_side(value: Number) -> Number:
-    """Of a right triangle whose hypotenuse is 1."""
+    """The other leg of a right triangle whose hypotenuse is 1."""
     return _sqrt(_subtract(Fraction(1), _power(value, Fraction(2))))
 
 

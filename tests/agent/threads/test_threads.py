@@ -98,7 +98,7 @@ def test_show_numbers_the_steps_and_tells_how_to_answer(agent):
     assert '2 assistant: → calculate(expression="321*123")\n  3 calculate: 39483\n' in printed(show, "trip").stdout
     assert "When does it open?\\x1b[2J\\u202e" in printed(show, "hours").stdout
     (request,) = agent.threads.pending(agent.threads.get("greeting"))
-    assert f"pawl approve {request['id']}" in printed(show, "greeting").stdout
+    assert f"pawl approve {request.id}" in printed(show, "greeting").stdout
 
 
 def test_reading_imports_nothing_heavy(agent, pawl):
