@@ -1,71 +1,98 @@
-"""Help for a model of a few hundred million parameters. A strong model gets none of it."""
+"""Help for a model of a few hundred million parameters. Nothing here reads the task or changes a call's arguments."""
 
+from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
-from langchain_core.messages import AIMessage, SystemMessage
+from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
-from langchain_core.utils.function_calling import convert_to_openai_function
 
+from ..checkpoints.calls import state_of
+from ..checkpoints.records import NOTE
+from ..nodes.calls.toolbox import Toolbox
 from ..nodes.spec import AgentSpec, Handler, NodeContext
-from ..nodes.state import history_stats, note
-from .small_calls import Schemas, guesses, held_result, is_idle
-from .small_progress import Progress
-from .small_view import called_for, shown_history, shown_tools, with_plain_results
+from ..nodes.state import error_result, last_turn, note
+from ..tools.ask import ask_user
+from ..tools.traits import trait
 
-SHORT_PROMPT = "You are a helpful assistant. Use tools for facts. Invent nothing that a tool did not return."
-_SYSTEM = SystemMessage(SHORT_PROMPT)
-_NO_TOOL = "No tool is needed. Answer from what you know."
+SHORT_PROMPT = (
+    "You are a helpful assistant, working in the user's project folder. "
+    "Use tools for facts. Invent nothing that a tool did not return."
+)
+_HELD = "Not run: it may need the result of an earlier call. Call it again with that result."
 
 
 def for_small_model(spec: AgentSpec) -> AgentSpec:
-    if not (getattr(spec.model, "small", False) and spec.toolbox.by_name):
+    if not getattr(spec.model, "small", False):
         return spec
     toolbox = copy(spec.toolbox)
-    toolbox.offered = shown_tools(toolbox.offered)
-    tools = {tool.name: tool for tool in toolbox.offered if isinstance(tool, BaseTool)}
-    schemas = {name: convert_to_openai_function(tool).get("parameters", {}) for name, tool in tools.items()}
+    toolbox.offered = [tool for tool in toolbox.offered if isinstance(tool, dict) or _is_simple(tool)]
     # Innermost, so that other wrappers see the true history.
-    return replace(spec, toolbox=toolbox, around_model=[*spec.around_model, SmallModelMiddleware(tools, schemas)])
+    return replace(spec, toolbox=toolbox, around_model=[*spec.around_model, partial(_read_before_acting, toolbox)])
 
 
-@dataclass(frozen=True)
-class SmallModelMiddleware:
-    tools: dict[str, BaseTool]
-    schemas: Schemas
-
-    async def __call__(self, context: NodeContext, request: ModelRequest[Any], inner: Handler) -> ModelResponse[Any]:
-        history = request.messages
-        shown = request.override(system_message=request.system_message or _SYSTEM, messages=shown_history(history))
-        task = str(asked.text) if (asked := history_stats(request.state["messages"]).task) else ""
-        shown = shown.override(tools=called_for(request.tools, task, request.state["messages"]))
-        if request.tool_choice or not history:
-            return await inner(shown)
-
-        progress = Progress.of(history, self.tools)
-        response = await inner(_with_note(shown, progress.reminder) if progress.reminder else shown)
-        if progress.reminder and not all(map(progress.is_advanced_by, _reply(response).tool_calls)):
-            response = await inner(shown)
-        reply = with_plain_results(_reply(response), history, shown.messages)
-        calls = reply.tool_calls
-        if calls and all(is_idle(call, history[-1], self.schemas) or progress.adds_again(call) for call in calls):
-            return await _plain_answer(_with_note(shown, _NO_TOOL), inner)
-
-        held = guesses(calls, [*filter(None, [request.system_message]), *history], self.schemas)
-        return replace(response, result=[reply, *response.result[1:], *map(held_result, held)])
+def _is_simple(tool: BaseTool) -> bool:
+    # Given `ask_user`, a small model hands the user's own question back. It can still ask in its answer.
+    return not trait(tool, "advanced") and tool is not ask_user
 
 
-async def _plain_answer(request: ModelRequest[Any], inner: Handler) -> ModelResponse[Any]:
-    """The tools stay at first, as the server has cached them. Under `tool_choice="none"` a call would come as text."""
-    response = await inner(request)
-    return await inner(request.override(tools=[])) if _reply(response).tool_calls else response
+async def _read_before_acting(
+    toolbox: Toolbox, context: NodeContext, request: ModelRequest[Any], inner: Handler
+) -> ModelResponse[Any]:
+    """A small model makes all its calls at once, guessing what the first will return. Hold those, and ask again."""
+    due = None if request.tool_choice else _tool_due(request.messages)
+    reminder = [note("small", f"Now call {due}.")] if due else []
+    response = await inner(request.override(messages=[*_shown(request.messages), *reminder]))
+    calls = cast(AIMessage, response.result[0]).tool_calls
+    # This one has waited already, even if the model repeats the read before it.
+    asked_for = next((call for call in calls if call["name"] == due), None)
+    held = [call for call in _premature(calls, toolbox) if call is not asked_for]
+    return replace(response, result=[*response.result, *map(_held_result, held)])
 
 
-def _with_note(request: ModelRequest[Any], text: str) -> ModelRequest[Any]:
-    return request.override(messages=[*request.messages, note("small", text)])
+def _premature(calls: Sequence[ToolCall], toolbox: Toolbox) -> list[ToolCall]:
+    """The side effects that come after a read or a command in the same reply."""
+    premature: list[ToolCall] = []
+    awaits_result = False
+    for call in calls:
+        tool = toolbox.by_name.get(call["name"])
+        if tool and awaits_result and not trait(tool, "read_only"):
+            premature.append(call)
+        awaits_result = awaits_result or trait(tool, "read_only") or call["name"] == "run_command"
+    return premature
 
 
-def _reply(response: ModelResponse[Any]) -> AIMessage:
-    return cast(AIMessage, response.result[0])
+def _tool_due(history: Sequence[AnyMessage]) -> str | None:
+    """The first that the last round held. None after an error or a rejection, when the model must be free to stop."""
+    turn = last_turn(history)
+    errors = [result for result in turn.results if result.status == "error"]
+    if turn.superseded or not errors or not all(map(_is_held, errors)):
+        return None
+    return errors[0].name
+
+
+def _shown(history: Sequence[AnyMessage]) -> list[AnyMessage]:
+    """The history without held calls, or the model would copy its own guess."""
+    held = {message.tool_call_id for message in history if isinstance(message, ToolMessage) and _is_held(message)}
+    shown: list[AnyMessage] = []
+    for message in history:
+        if isinstance(message, AIMessage) and any(call["id"] in held for call in message.tool_calls):
+            kept = [call for call in message.tool_calls if call["id"] not in held]
+            shown.append(message.model_copy(update={"tool_calls": kept}))
+        elif isinstance(message, ToolMessage) and (plain := state_of(message).get("result")) is not None:
+            # The notice that a person edited the call reads as a refusal to a small model.
+            shown.append(message.model_copy(update={"content": plain}))
+        elif not _is_held(message):
+            shown.append(message)
+    return shown
+
+
+def _held_result(call: ToolCall) -> ToolMessage:
+    return error_result(call, _HELD).model_copy(update={"response_metadata": {NOTE: "held"}})
+
+
+def _is_held(message: AnyMessage) -> bool:
+    return message.response_metadata.get(NOTE) == "held"

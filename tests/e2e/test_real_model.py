@@ -24,12 +24,20 @@ def test_a_sum_is_answered_from_a_real_call(pawl):
 def test_a_result_is_written_after_approval_and_the_thread_goes_on(pawl, workspace):
     paused = pawl.json("run", "work out 321*123 and write it to result.txt", code=3)
     [request] = paused["pending"]
-    assert (request["tool"], request["args"]) == ("write_file", {"path": "result.txt", "content": "39483"})
+    assert request["tool"] == "write_file"
+    assert (request["args"]["path"], request["args"]["content"]) == ("result.txt", "39483")
     assert not (workspace / "result.txt").exists()
 
     pawl("approve", request["id"])
     assert (workspace / "result.txt").read_text() == "39483"
     assert "39483" in digits(pawl("run", "-t", paused["thread_id"], "what number did you write?").stdout)
+
+
+def test_a_question_about_the_project_lists_its_files(pawl, workspace):
+    (workspace / "marigold.txt").write_text("A flower.")
+    done = pawl("run", "What is in this project?")
+    assert "✓ list_files" in done.stderr
+    assert "marigold.txt" in done.stdout
 
 
 def test_a_llama_cpp_server_works_through_base_url(pawl):
