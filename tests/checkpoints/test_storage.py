@@ -47,6 +47,7 @@ def execute(database, query, *parameters):
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda file: file.name)
+@pytest.mark.slow
 def test_a_database_of_any_released_format_opens_and_resumes(provider, workspace, database, fixture):
     shutil.copy(fixture, database)
     shutil.copy(bank.__file__, workspace)
@@ -229,6 +230,7 @@ def test_a_result_of_50_mb_is_kept_whole(provider):
     assert "0123456789" * 5_000_000 in pawl_json("export", "t")["steps"][2]["content"]
 
 
+@pytest.mark.slow
 def test_odd_values_survive_a_pause_and_a_fork(provider, workspace):
     huge, odd = 10**30, '{"text": "a\\ud83d\\u0000b", "\\udc00": 1}'
     provider.add(calls(("pay", {"amount": huge}), ("statement", odd)), say("Done\0."), say("Again."))

@@ -8,6 +8,7 @@ from langgraph.stream import CustomTransformer
 from scripted import call, say
 from side_by_side import HELLO, THREAD
 
+pytestmark = pytest.mark.slow
 pytest_plugins = ["side_by_side"]
 
 SCRIPT = [call("count", to=2), say("Counted to two.")]

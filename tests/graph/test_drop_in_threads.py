@@ -20,6 +20,7 @@ from side_by_side import HELLO, THREAD, add, results
 
 import pawl
 
+pytestmark = pytest.mark.slow
 pytest_plugins = ["side_by_side"]
 
 ROUND = [call("add", a=1, b=2), say("It is 3.")]

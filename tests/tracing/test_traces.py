@@ -22,7 +22,7 @@ from pawl.checkpoints.spans import Span, Spans
 from pawl.cli.commands.trace import trace
 from pawl.models.prices import cost
 
-pytestmark = pytest.mark.usefixtures("workspace")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("workspace")]
 USAGE = {"prompt_tokens": 1000, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 600}}
 TOKENS = {"input": 1000, "output": 100, "cached": 600}
 

@@ -71,6 +71,7 @@ def test_chinese_fills_its_rows():
     ],
     ids=["paragraph", "chinese", "code", "one line of code", "list", "table"],
 )
+@pytest.mark.slow
 def test_the_work_for_a_piece_does_not_grow(start, unit):
     stream, rows, calls = MarkdownStream(), [], []
     part = unit * (3300 // len(unit))

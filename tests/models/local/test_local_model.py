@@ -18,6 +18,7 @@ from pawl.common.errors import PawlError, UsageError
 from pawl.models.local import model as embedded
 from pawl.models.local.model import local_model
 
+pytestmark = pytest.mark.slow
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses signals and resource limits")
 WEIGHTS = b"GGUF" + bytes(200_000)
 
