@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .common.errors import RefusedAnswer as RefusedAnswer
     from .common.errors import StorageError as StorageError
     from .common.errors import ThreadBusy as ThreadBusy
+    from .common.errors import UsageError as UsageError
     from .graph.create import create_agent as create_agent
     from .models.chat.model import ChatModel as ChatModel
     from .models.local.model import local_model as local_model
@@ -32,6 +33,7 @@ _HOMES = {
     "SqliteStore": ".checkpoints.store",
     "StorageError": ".common.errors",
     "ThreadBusy": ".common.errors",
+    "UsageError": ".common.errors",
     "call_key": ".tools.traits",
     "create_agent": ".graph.create",
     "local_model": ".models.local.model",
@@ -44,6 +46,8 @@ __all__ = list(_HOMES)  # pyright: ignore[reportUnsupportedDunderAll]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("pawl-agent")
     if name not in _HOMES:
         raise AttributeError(f"module 'pawl' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name], __name__), name)

@@ -18,7 +18,9 @@ from ..common.events import Arguments, Listener
 from ..common.sync_async import background_loop
 from ..common.text import well_formed
 from ..models.presets import split_model
-from .builder import AgentBuilder, BuiltAgent
+from ..nodes.hooks import Middleware
+from .builder import AgentBuilder, BuiltAgent, GivenObjects
+from .event_stream import EventStream
 from .result import Interrupted, Result
 from .runs import Runs
 from .settings.endpoint import choose_endpoint
@@ -38,6 +40,7 @@ class Agent:
 
     `model` is a name or any chat model. `tools` are functions, LangChain tools or Python files. `options` are settings
     by name, and outrank all others. Names, files and options are remembered with the task; objects cannot be.
+    `middleware` and `response_format` are as for `create_agent`.
 
     `run`, `resume`, `approve`, `reject` and `answer` have async twins (`arun`, …). They take `on_event`, which is
     called with each event as it happens.
@@ -48,6 +51,8 @@ class Agent:
         model: str | BaseChatModel | None = None,
         tools: Sequence[BaseTool | Callable[..., Any] | str | os.PathLike[str]] = (),
         *,
+        middleware: Sequence[Middleware] = (),
+        response_format: Any = None,
         workspace: str | os.PathLike[str] | None = None,
         home: str | os.PathLike[str] | None = None,
         **options: Any,
@@ -62,7 +67,8 @@ class Agent:
         self.saver = SqliteCheckpointer(self.home / THREADS_FILE)
         self.threads = self.saver.threads
         objects = [as_tool(each) for each in tools if not isinstance(each, str | os.PathLike)]
-        builder = AgentBuilder(self.home, self.saver, None if isinstance(model, str) else model, objects)
+        given = GivenObjects(None if isinstance(model, str) else model, objects, middleware, response_format)
+        builder = AgentBuilder(self.home, self.saver, given)
         self.caller = Caller(builder, self.workspace, self.options)
 
     def run(self, task: str, thread: str | None = None, *, on_event: Listener | None = None) -> Result:
@@ -105,6 +111,16 @@ class Agent:
 
     async def aanswer(self, request: str, text: str, *, on_event: Listener | None = None) -> Result:
         return await Runs(self.caller, on_event).decide(request, "respond", text)
+
+    def stream(self, task: str, thread: str | None = None) -> EventStream:
+        """As `run`, but gives the events, to `for` or to `async for`. The last is the result."""
+        return EventStream(lambda listener: self.arun(task, thread, on_event=listener))
+
+    astream = stream
+
+    def stream_of(self, method: Callable[..., Awaitable[Result]], /, *args: Any, **kwargs: Any) -> EventStream:
+        """The events of any async method, as in `agent.stream_of(agent.aapprove, request.id)`."""
+        return EventStream(lambda listener: method(*args, **kwargs, on_event=listener))
 
     def fork(self, thread: str, at: int | None = None, name: str | None = None) -> str:
         """Make a new thread of the first `at` steps of another, and return its id."""

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -15,7 +15,10 @@ from ..common.errors import UsageError
 from ..common.events import notice
 from ..graph.compile import compile_graph
 from ..graph.guarded import GuardedGraph
+from ..graph.wrappers import with_middleware
 from ..models.endpoint import Endpoint, without_secrets
+from ..nodes.context.structured_output import StructuredOutput
+from ..nodes.hooks import Middleware, tools_of
 from ..nodes.spec import AgentSpec
 from ..tools.knowledge.base import KnowledgeBase
 from ..tools.mcp.tools import mcp_tools
@@ -47,14 +50,20 @@ class BuiltAgent:
         return without_secrets(getattr(self.spec.model, "openai_api_base", None) or "")
 
 
-class AgentBuilder:
-    """`model` and `tools` are objects that a program gave to `Agent`. All else comes from the settings."""
+@dataclass(frozen=True)
+class GivenObjects:
+    """What a program gives `Agent` that no setting can name, and so no thread can remember."""
 
-    def __init__(
-        self, home: Path, saver: SqliteCheckpointer, model: BaseChatModel | None = None, tools: Sequence[BaseTool] = ()
-    ) -> None:
+    model: BaseChatModel | None = None
+    tools: Sequence[BaseTool] = ()
+    middleware: Sequence[Middleware] = ()
+    response_format: object = None
+
+
+class AgentBuilder:
+    def __init__(self, home: Path, saver: SqliteCheckpointer, given: GivenObjects | None = None) -> None:
         self.home, self.saver = home, saver
-        self._model, self._tools = model, tools
+        self._given = given or GivenObjects()
         self._graphs: dict[Hashable, tuple[AgentSpec, GuardedGraph]] = {}
         self._knowledge = lru_cache(_GRAPHS_KEPT)(open_knowledge)
         self._building = threading.Lock()
@@ -76,8 +85,8 @@ class AgentBuilder:
             self._say_once(
                 f"Not using {names}: not trusted, or changed since. Read it, then run `pawl trust` in {workspace}."
             )
-        endpoint = None if self._model else choose_endpoint(settings, last_used)
-        if not self._model and not endpoint:
+        endpoint = None if self._given.model else choose_endpoint(settings, last_used)
+        if not self._given.model and not endpoint:
             self._say_once("No key and no endpoint are set, so the small embedded model answers. See `pawl doctor`.")
             endpoint = Endpoint(LOCAL)
         from_mcp = mcp_tools(dict(settings.mcp_servers), workspace)
@@ -98,11 +107,15 @@ class AgentBuilder:
     def _compile(
         self, settings: Settings, endpoint: Endpoint | None, from_mcp: list[BaseTool], knowledge: KnowledgeBase | None
     ) -> tuple[AgentSpec, GuardedGraph]:
-        tools = [*from_mcp, *own_tools(settings), *self._tools]
-        model = connect(settings, endpoint) if endpoint else self._model
+        middleware = self._given.middleware
+        tools = [*from_mcp, *own_tools(settings), *tools_of(middleware), *self._given.tools]
+        model = connect(settings, endpoint) if endpoint else self._given.model
         assert model is not None
         spec = build_spec(settings, model, tools, self.saver.database, knowledge)
-        return spec, compile_graph(spec, checkpointer=self.saver, store=self.store)
+        spec = replace(spec, structured_output=StructuredOutput(self._given.response_format))
+        # Inside ours, so that it builds on Pawl's system prompt.
+        spec = with_middleware(spec, middleware, innermost=True)
+        return spec, compile_graph(spec, middleware=middleware, checkpointer=self.saver, store=self.store)
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:

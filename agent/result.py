@@ -1,6 +1,7 @@
 """How a run ended."""
 
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from ..checkpoints.records import Request
 from ..checkpoints.threads import Status
@@ -15,9 +16,12 @@ class Result:
     pending: list[Request] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     error: str | None = None
+    # The answer in the shape of the agent's `response_format`, if it has one.
+    structured_response: Any = None
 
     def as_json(self) -> dict[str, object]:
-        return vars(self) | {"pending": [each.as_json() for each in self.pending], "usage": asdict(self.usage)}
+        shown = {name: value for name, value in vars(self).items() if name != "structured_response"}
+        return shown | {"pending": [each.as_json() for each in self.pending], "usage": asdict(self.usage)}
 
 
 class Interrupted(KeyboardInterrupt):

@@ -24,12 +24,12 @@ from .stored_thread import Caller, StoredThread
 
 MAX_TASK_CHARS = 20_000_000
 
-# Runs the graph to its next stop, and returns the messages of its last state.
-Drive = Callable[[Run], Awaitable[Sequence[Any]]]
+# Runs the graph to its next stop, and returns its last state.
+Drive = Callable[[Run], Awaitable[dict[str, Any]]]
 
 
-async def _invoke(run: Run) -> Sequence[Any]:
-    return (await run.graph.ainvoke(run.input, run.config))["messages"]
+async def _invoke(run: Run) -> dict[str, Any]:
+    return await run.graph.ainvoke(run.input, run.config)
 
 
 class Runs:
@@ -111,12 +111,16 @@ class Runs:
         result = self.result
         try:
             async with open_run(thread, make_input, result, self._listener) as run:
-                messages = await self._drive(run)
+                state = await self._drive(run)
         except Exception:
             if result.error is None:
                 raise
         else:
-            result.answer = None if result.status == "waiting" else _answer_in(messages)
+            if result.status != "waiting":
+                result.answer, result.structured_response = (
+                    _answer_in(state["messages"]),
+                    state.get("structured_response"),
+                )
         return result
 
 

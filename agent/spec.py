@@ -103,6 +103,8 @@ def build_spec(
         around_tool=[_without_own_pauses],
         max_steps=settings.max_steps,
         compaction=Compaction(model, window, settings.compaction, overhead=text_tokens(prompt)),
+        loop_guard=True,
+        on_tool_error="tell",
         wrap_up=True,
         detailed_pauses=True,
         tool_timeout=settings.tool_timeout,

@@ -89,6 +89,7 @@ class _SaverLedger(Ledger):
         writer, record_id = uuid4().hex, _record_id(key.name)
         # Writes can be read back only through a checkpoint, so each record gets an empty one.
         holder = {**empty_checkpoint(), "id": record_id}
+        holder.pop("pending_sends", None)
         await self._mode.call(self._saver, "put", self._place(), holder, {"source": "update", "step": -1}, {})
         entry = [("record", [writer, dump(value)])]
         await self._mode.call(self._saver, "put_writes", self._place(checkpoint_id=record_id), entry, record_id)

@@ -19,6 +19,8 @@ NOTE = "pawl_note"
 STOPPED = "pawl_stopped"
 # Our id for a reply whose own id came from the provider.
 OWN_ID = "pawl_id"
+# This reply came as input with calls unanswered. They are another agent's, which may have run them.
+HANDED_OVER = "pawl_handed_over"
 # This result holds text from the web or an MCP server.
 UNTRUSTED = "pawl_untrusted"
 # This result was cut: the id of its whole text, and that text itself where there is no ledger.
@@ -158,7 +160,7 @@ class Ending(Record):
 
     outputs: Outputs | None = None
     edited: Edit | None = None
-    # The tool called `interrupt()` itself, and so starts again from its top.
+    # The tool called `interrupt()` itself or never started, and so may start again.
     paused: bool = False
 
 

@@ -1,4 +1,4 @@
-"""From a spec to a runnable graph, with the caller's state schemas merged into ours."""
+"""From a spec to a runnable graph, with the state schemas of the caller and its middleware merged into ours."""
 
 import json
 from collections.abc import Sequence
@@ -9,14 +9,17 @@ from langchain.agents.middleware.types import OmitFromSchema
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import StateGraph, add_messages
+from langgraph.prebuilt import ToolCallTransformer
 from typing_extensions import TypedDict
 
 from ..common import compat
 from ..middleware.small_models import for_small_model
 from ..nodes.context.window import estimate, text_tokens
+from ..nodes.hooks import Middleware
 from ..nodes.spec import AgentSpec
 from ..nodes.state import State
 from .guarded import GuardedGraph
+from .hooks import add_hooks
 from .loop import draw
 
 # In supersteps, and the same as LangChain's.
@@ -26,7 +29,9 @@ RECURSION_LIMIT = 9999
 def compile_graph(
     spec: AgentSpec,
     *,
-    state_schemas: Sequence[type] = (),
+    middleware: Sequence[Middleware] = (),
+    state_schema: type | None = None,
+    transformers: Sequence[Any] | None = None,
     context_schema: type | None = None,
     checkpointer: Any = None,
     **options: Any,
@@ -34,6 +39,7 @@ def compile_graph(
     fields = get_type_hints(State, include_extras=True)
     if not spec.compaction:
         del fields["window"]
+    state_schemas = [*(one.state_schema for one in middleware), *filter(None, [state_schema])]
     for schema in state_schemas:
         declared = get_type_hints(schema, include_extras=True)
         # Our history does all that `add_messages` does; any other reducer is the caller's own choice.
@@ -47,7 +53,11 @@ def compile_graph(
     if isinstance(checkpointer, BaseCheckpointSaver):
         own_types = [*state_schemas, getattr(spec.structured_output.requested, "schema", None)]
         checkpointer = checkpointer.with_allowlist(compat.collect_allowlist(schemas=cast(list[type], own_types)))
-    graph = draw(_with_overhead(for_small_model(spec)), builder).compile(checkpointer, name=spec.name, **options)
+    spec = _with_overhead(for_small_model(spec))
+    declared = [factory for one in middleware for factory in one.transformers]
+    factories = [ToolCallTransformer, compat.SubagentTransformer, *declared, *(transformers or ())]
+    options["transformers"] = [*{id(factory): factory for factory in factories}.values()]
+    graph = add_hooks(spec, draw(spec, builder)).compile(checkpointer, name=spec.name, **options)
     graph.__class__ = GuardedGraph
     metadata = {
         compat.INTEGRATION_KEY: "langchain_create_agent",

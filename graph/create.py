@@ -9,7 +9,6 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import SystemMessage
 from langchain_core.tools import BaseTool
 from langgraph.cache.base import BaseCache
-from langgraph.prebuilt import ToolCallTransformer
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
@@ -22,11 +21,12 @@ from ..nodes.calls.toolbox import Toolbox
 from ..nodes.context.compaction import Compaction, Strategy, window_of
 from ..nodes.context.limits import checked_steps
 from ..nodes.context.structured_output import StructuredOutput
+from ..nodes.hooks import Middleware, tools_of
 from ..nodes.spec import AgentSpec
 from ..tools.memory import remember
-from . import middleware as translate
 from .compile import compile_graph
 from .guarded import GuardedGraph
+from .wrappers import with_middleware, with_reviewer
 
 
 def create_agent(
@@ -34,7 +34,7 @@ def create_agent(
     tools: Sequence[BaseTool | Callable[..., Any] | dict[str, Any]] | None = None,
     *,
     system_prompt: str | SystemMessage | None = None,
-    middleware: Sequence[translate.Middleware] = (),
+    middleware: Sequence[Middleware] = (),
     response_format: Any = None,
     state_schema: type | None = None,
     context_schema: type | None = None,
@@ -48,7 +48,8 @@ def create_agent(
     transformers: Sequence[Any] | None = None,
     interrupt_on: dict[str, bool | InterruptOnConfig] | None = None,
     max_steps: int | Literal["auto"] | None = None,
-    loop_guard: bool = True,
+    loop_guard: bool = False,
+    on_tool_error: Literal["raise", "tell"] = "raise",
     tool_timeout: float | None = None,
     tool_retries: int = 0,
     result_chars: int | None = 400_000,
@@ -62,6 +63,7 @@ def create_agent(
         interrupt_on: The tools that wait for a person, as for `HumanInTheLoopMiddleware`.
         max_steps: Model calls a task, after which `GraphRecursionError` is raised and the thread stays resumable.
         loop_guard: Whether a model that repeats its calls, with the same results, is warned and then stopped.
+        on_tool_error: "raise" ends the run, which stays resumable. "tell" gives the model the error as a result.
         tool_timeout: Seconds that a tool may take, unless its `metadata["timeout"]` says otherwise.
         tool_retries: Further tries after a `ConnectionError` or `TimeoutError`, for tools that may be repeated.
         result_chars: A longer result is cut to its head and tail. Add `pawl.result_reader()` to reach the rest.
@@ -69,40 +71,39 @@ def create_agent(
         context_tokens: The size of that window, if the model does not know it.
         memory: Adds the `remember` tool, and shows later threads its facts. They are kept in `store`.
     """
-    wrapping, reviewers = translate.sort_out(
-        [*middleware, *([HumanInTheLoopMiddleware(interrupt_on)] if interrupt_on else [])]
-    )
-    tools = [*(tools or ()), *([remember] if memory else [])]
-    toolbox = Toolbox([*(tool for one in middleware for tool in getattr(one, "tools", ())), *tools])
-    around_tool = translate.around_tool(wrapping)
-    # A misspelt name would let the real tool run unasked.
-    if not around_tool and (unknown := (interrupt_on or {}).keys() - toolbox.by_name.keys()):
-        raise UsageError(f"interrupt_on names {sorted(unknown)}, but the tools are {sorted(toolbox.by_name)}.")
+    compat.warn_of_transformers(middleware, transformers)
+    tools = list(tools or ()) + ([remember] if memory else [])
+    toolbox = Toolbox([*tools_of(middleware), *tools])
     if compaction not in (None, "summary", "window"):
         raise UsageError(f'compaction must be "summary", "window" or None, not {compaction!r}.')
+    if on_tool_error not in ("raise", "tell"):
+        raise UsageError(f'on_tool_error must be "raise" or "tell", not {on_tool_error!r}.')
     model = _chat_model(model) if isinstance(model, str) else model
-    shortening = Compaction(model, context_tokens or window_of(model), compaction) if compaction else None
     spec = AgentSpec(
         model=model,
-        compaction=translate.compaction_of(middleware, model) or shortening,
+        compaction=Compaction(model, context_tokens or window_of(model), compaction) if compaction else None,
         toolbox=toolbox,
         system_message=SystemMessage(system_prompt) if isinstance(system_prompt, str) else system_prompt,
-        policy=translate.ReviewersPolicy(reviewers) if reviewers else None,
-        reviewer=reviewers[0] if reviewers else HumanInTheLoopMiddleware({}),
-        around_model=[*translate.around_model(wrapping), *([recall] if memory else [])],
-        around_tool=around_tool,
+        around_model=[recall] if memory else [],
         structured_output=StructuredOutput(response_format),
         name=name,
         max_steps=checked_steps(max_steps),
         loop_guard=loop_guard,
+        on_tool_error=on_tool_error,
         tool_timeout=tool_timeout,
         tool_retries=tool_retries,
         result_chars=result_chars,
     )
-    declared = [factory for one in wrapping for factory in one.transformers]
+    spec = with_middleware(
+        with_reviewer(spec, HumanInTheLoopMiddleware(interrupt_on)) if interrupt_on else spec, middleware
+    )
+    # A misspelt name would let the real tool run unasked.
+    if not spec.around_tool and (unknown := (interrupt_on or {}).keys() - toolbox.by_name.keys()):
+        raise UsageError(f"interrupt_on names {sorted(unknown)}, but the tools are {sorted(toolbox.by_name)}.")
     return compile_graph(
         spec,
-        state_schemas=[*(one.state_schema for one in wrapping), *([state_schema] if state_schema else [])],
+        middleware=middleware,
+        state_schema=state_schema,
         context_schema=context_schema,
         checkpointer=checkpointer,
         store=store,
@@ -110,9 +111,7 @@ def create_agent(
         interrupt_after=interrupt_after,
         debug=debug,
         cache=cache,
-        transformers=list(
-            dict.fromkeys([ToolCallTransformer, compat.SubagentTransformer, *declared, *(transformers or ())])
-        ),
+        transformers=transformers,
     )
 
 

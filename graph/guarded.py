@@ -11,24 +11,25 @@ from pathlib import Path
 from typing import Any, TypeGuard, cast
 from uuid import uuid4
 
+from langchain_core.messages import AnyMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.constants import START
-from langgraph.errors import is_invalid_resume
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, Overwrite
 from pydantic import ValidationError
 
 from ..checkpoints.ledger import REAL_SAVER
 from ..checkpoints.locks import hold_thread
+from ..checkpoints.records import HANDED_OVER
 from ..checkpoints.saver import SqliteCheckpointer
 from ..common import compat
 from ..common.errors import RefusedAnswer, ThreadBusy
 from ..common.sync_async import ASYNC, BLOCKING, Mode, run_sync
 from ..nodes.model import BRANCH
-from ..nodes.state import as_messages, with_ids
+from ..nodes.state import as_messages, last_turn, with_ids
 
 # A `configurable` key: the caller holds the thread already.
 HELD = "__pawl_held"
@@ -75,7 +76,7 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             given["max_concurrency"] = PARALLEL_CALLS
         run.enter_context(_explaining_bad_answers())
         if _adds_messages(input):
-            input = {**input, "messages": with_ids(input["messages"])}
+            input = {**input, "messages": _marking_handed_over(with_ids(input["messages"]))}
         saver = compat.saver_of(self, config)
         if not isinstance(saver, BaseCheckpointSaver) or "thread_id" not in where:
             return input, given
@@ -95,7 +96,7 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         if is_answer:
             due = (saved and saved.checkpoint.get("updated_channels")) or ()
             if any(channel.startswith(compat.TRIGGER_PREFIX) and channel not in self.channels for channel in due):
-                raise RefusedAnswer('Another graph made this pause. Invoke with {"messages": []} to be asked again.')
+                raise RefusedAnswer('Other middleware made this pause. Pass it again, or invoke with {"messages": []}.')
             return _addressed(cast(Any, input), saved, went_back=bool(where.get("checkpoint_id"))), given
         if _adds_messages(input) and saved and not where.get("checkpoint_id"):
             input = {**input, "messages": [*_unapplied(saved), *input["messages"]]}
@@ -104,6 +105,14 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
 def _adds_messages(input: Any) -> TypeGuard[dict[str, Any]]:
     return isinstance(input, dict) and "messages" in input and not isinstance(input["messages"], Overwrite)
+
+
+def _marking_handed_over(messages: list[AnyMessage]) -> list[AnyMessage]:
+    """A handoff passes on a reply before its other calls have their results. Running those again would repeat them."""
+    if not (turn := last_turn(messages)).open_calls:
+        return messages
+    marked = turn.reply.model_copy(update={"response_metadata": {**turn.reply.response_metadata, HANDED_OVER: True}})
+    return [marked if message is turn.reply else message for message in messages]
 
 
 async def _hold(mode: Mode, run: ExitStack, saver: BaseCheckpointSaver, thread_id: str, *, patient: bool) -> None:
@@ -185,12 +194,6 @@ def _explaining_bad_answers() -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        if not is_invalid_resume(error):
-            raise
-        faults = "; ".join(
-            f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ").removeprefix("Value error, ")
-            for fault in error.errors()
-        )
-        if any(not fault["loc"] and fault["type"] != "value_error" for fault in error.errors()):
-            faults += ', such as {"decisions": [{"type": "approve"}]}'
-        raise RefusedAnswer(f"The answer was refused, and the request is still pending: {faults}.") from None
+        if isinstance(error.__cause__, RefusedAnswer):
+            raise error.__cause__ from None
+        raise

@@ -8,61 +8,81 @@ START → model ─┬─→ END
 
 The routers are pure functions of the state. A run stops short of END in two ways, and can go on after both: `approval`
 pauses for a person, or a node raises, as `model` does at the step limit.
+
+Middleware adds its hooks to this graph as more nodes (`hooks.py`). Without any, `spec.hooks.start` and `.round` are
+"model", and `.end` is END.
 """
 
 from typing import Any, Literal
 
-from langgraph.graph import END, START, StateGraph
+from langgraph.graph import START
 from langgraph.types import Send
 
 from ..nodes.approval import seek_approval
 from ..nodes.compact import compact
+from ..nodes.context.limits import keeps_garbling
 from ..nodes.model import WindowOverflow, call_model
 from ..nodes.plan import run_plan
 from ..nodes.spec import AgentSpec, NodeContext
 from ..nodes.state import State, last_turn
 from ..nodes.tools import run_tool
-from .wiring import node, router
+from .wiring import Graph, add_model_node, add_router, node, tools_node
+
+Route = Literal["model", "approval", "compact", "__end__"] | list[Send]
 
 
-def before_model(spec: AgentSpec, state: State) -> Literal["model", "approval", "compact", "__end__"]:
-    """It is the model's turn once every call has its result, and the history fits its window."""
+def before_round(spec: AgentSpec, state: State) -> Literal["approval", "overtaken", "__end__"] | None:
+    """Why a new round cannot begin. Its first node asks, since an edge would see only one of the parallel results."""
     turn = last_turn(state["messages"])
     if turn.open_calls:
-        # Put off by a person, left uncertain by a crash, or overtaken by a new message.
-        return "approval"
-    if spec.is_final(turn, state):
-        return "__end__"
-    return "compact" if spec.compaction and spec.compaction.is_due(state) else "model"
+        # Overtaken calls are closed without running. The others were put off by a person, or are uncertain.
+        return "overtaken" if turn.superseded or state.get("jump_to") == "model" else "approval"
+    return "__end__" if spec.is_final(turn, state) else None
 
 
 async def model(spec: AgentSpec, context: NodeContext, state: State) -> Any:
-    """`before_model` runs here and not on an edge, where it would see the result of only one of the parallel calls."""
-    if (next_node := before_model(spec, state)) != "model":
+    """Asks the model, if it is the model's turn. Otherwise `after_model` goes to the node that is named here."""
+    if spec.hooks.round == "model" and (next_node := before_round(spec, state)):
         return {"next_node": next_node}
+    if spec.compaction and spec.compaction.is_due(state):
+        return {"next_node": "compact"}
     try:
         return await call_model(spec, context, state)
     except WindowOverflow:
         return {"next_node": "overflow"}
 
 
-def after_model(spec: AgentSpec, state: State) -> Literal["approval", "compact", "model", "__end__"] | list[Send]:
-    """Calls run, each as a task of its own, unless one must be reviewed first. A reply without calls is the answer."""
-    if "next_node" in state:
-        return "compact" if state["next_node"] == "overflow" else state["next_node"]
-    if state.get("jump_to") == "end":
-        return "__end__"
+def after_model(spec: AgentSpec, state: State) -> Route:
+    """A reply without calls is the answer."""
+    if route := diverted(spec, state) or to_calls(spec, state):
+        return route
     turn = last_turn(state["messages"])
-    if any(map(spec.needs_review, turn.open_calls)):
-        return "approval"
-    if turn.open_calls:
-        return [spec.toolbox.send(call) for call in turn.open_calls]
-    if spec.is_final(turn, state):
+    if spec.is_final(turn, state) or (not spec.loop_guard and keeps_garbling(state["messages"])):
         return "__end__"
-    # Its calls were malformed and have their errors already, or only a structured answer will do.
+    # Its calls have their results already, as malformed ones do, or only a structured answer will do.
     must_try_again = turn.results or (spec.structured_output.tools and not spec.toolbox.by_name)
-    is_unanswered = must_try_again and state.get("structured_response") is None
-    return "model" if is_unanswered or state.get("jump_to") == "model" else "__end__"
+    return "model" if must_try_again and state.get("structured_response") is None else "__end__"
+
+
+def diverted(spec: AgentSpec, state: State) -> Route | None:
+    """Where a node has said that the run must go: ours by `next_node`, a middleware's by `jump_to`."""
+    match state.get("next_node") or state.get("jump_to"):
+        case "approval" | "overtaken":
+            return "approval"
+        case "compact" | "overflow":
+            return "compact"
+        case "__end__" | "end":
+            return "__end__"
+        case "model":
+            return "model"
+        case "tools":
+            return to_calls(spec, state)
+
+
+def to_calls(spec: AgentSpec, state: State) -> Literal["approval"] | list[Send] | None:
+    """Each open call runs as a task of its own, unless one of them must be reviewed first."""
+    calls = last_turn(state["messages"]).open_calls
+    return "approval" if any(map(spec.needs_review, calls)) else [spec.toolbox.send(call) for call in calls] or None
 
 
 def after_tools(spec: AgentSpec, state: State) -> Literal["model", "__end__"]:
@@ -70,22 +90,23 @@ def after_tools(spec: AgentSpec, state: State) -> Literal["model", "__end__"]:
     return "__end__" if spec.is_final(last_turn(state["messages"]), state) else "model"
 
 
-def draw(spec: AgentSpec, graph: StateGraph[Any, Any, Any, Any]) -> StateGraph[Any, Any, Any, Any]:
-    graph.add_node("model", node(model, spec))
-    # Sends each call that may run to `tools` or `plan`. If none may, the model is next.
-    graph.add_node("approval", node(seek_approval, spec), destinations=("tools", "plan", "model"))
-    graph.add_node("tools", node(run_tool, spec))
+def draw(spec: AgentSpec, graph: Graph) -> Graph:
+    hooks = spec.hooks
+    add_model_node(graph, node(model, spec))
+    for name in ("approval", *hooks.reviewers):
+        # Sends each call that may run to `tools` or `plan`. If none may, the next round begins.
+        graph.add_node(name, node(seek_approval, spec), destinations=("tools", "plan", hooks.round))
+    graph.add_node("tools", tools_node(run_tool, spec))
     graph.add_node("plan", node(run_plan, spec))
     graph.add_node("compact", node(compact, spec))
 
-    graph.add_edge(START, "model")
-    graph.add_conditional_edges(
-        "model", router(after_model, spec), ["tools", "plan", "approval", "compact", "model", END]
-    )
-    graph.add_edge("plan", "model")
+    graph.add_edge(START, hooks.start)
+    last = hooks.after_model[-1].node if hooks.after_model else "model"
+    add_router(graph, spec, last, after_model, ["tools", "plan", "approval", "compact", "model", "__end__"])
+    graph.add_edge("plan", hooks.round)
     graph.add_edge("compact", "model")
     if spec.can_end_in_tools:
-        graph.add_conditional_edges("tools", router(after_tools, spec), ["model", END])
+        add_router(graph, spec, "tools", after_tools, ["model", "__end__"])
     else:
-        graph.add_edge("tools", "model")
+        graph.add_edge("tools", hooks.round)
     return graph

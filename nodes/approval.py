@@ -2,18 +2,18 @@
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, cast
 
 from langgraph.types import Command, interrupt
-from pydantic import AfterValidator
+from pydantic import AfterValidator, ValidationError
 
 from ..checkpoints import records
 from ..checkpoints.calls import attempts_at
-from ..checkpoints.records import Ask, Grant, Request, Review
+from ..checkpoints.records import HANDED_OVER, Ask, Grant, Request, Review
 from ..common import compat
 from ..common.events import Decided, report
 from .calls.effects import unknown_result
-from .calls.pause import Answer, Decision, check_answer, pause_for
+from .calls.pause import Answer, Decision, check_answer, pause_for, refusal_for
 from .calls.plan_progress import PlanProgress
 from .calls.results import messages_and_updates
 from .calls.review import grant_for, judge, latest_version, review, take_up_result
@@ -21,11 +21,12 @@ from .spec import AgentSpec, NodeContext
 from .state import OpenCall, State, error_result, last_turn, marked, with_ids
 
 _OVERTAKEN = "This call was not run: the user sent a new message instead."
+_SKIPPED = "This call was not run."
 
 
 async def seek_approval(spec: AgentSpec, context: NodeContext, state: State) -> Command[Any] | list[Command[Any]]:
     calls = {each.id: each async for each in _open_calls(spec, context, state)}
-    if last_turn(state["messages"]).superseded:
+    if state.get("next_node") == "overtaken":
         return await _close_overtaken(spec, context, state, [*calls.values()])
 
     reviewed = await _review_once(spec, context, [*calls.values()])
@@ -33,7 +34,11 @@ async def seek_approval(spec: AgentSpec, context: NodeContext, state: State) -> 
     if requests:
         # Checked before it is stored: a bad answer that was stored would block the pause for good.
         checked = Annotated[Answer, AfterValidator(lambda answer: check_answer(spec.toolbox, requests, answer))]
-        answer = interrupt(pause_for(requests, spec.detailed_pauses), response_schema=cast(type[Answer], checked))
+        try:
+            answer = interrupt(pause_for(requests, spec.detailed_pauses), response_schema=cast(type[Answer], checked))
+        except ValidationError as error:
+            # LangGraph leaves the pause open only for this very error. `GuardedGraph` raises the refusal in its place.
+            raise error from refusal_for(error)
         for request, decision in zip(requests, answer["decisions"], strict=True):
             if decision["type"] != "later":
                 report(_event(request, decision["type"], "person"))
@@ -103,7 +108,7 @@ async def _grant(
     return Grant(result=with_ids(marked(result, outcome="declined") if decision["type"] == "reject" else result)[0])
 
 
-def _onward(spec: AgentSpec, granted: list[tuple[OpenCall, Grant]]) -> Command[Literal["tools", "plan", "model"]]:
+def _onward(spec: AgentSpec, granted: list[tuple[OpenCall, Grant]]) -> Command[Any]:
     results, sends, plans = [], [], {}
     for each, grant in granted:
         if each.plan:
@@ -113,13 +118,13 @@ def _onward(spec: AgentSpec, granted: list[tuple[OpenCall, Grant]]) -> Command[L
         else:
             sends.append(spec.toolbox.send(each.call, grant))
     sends += [spec.toolbox.send(plan, Grant(steps=grants)) for plan, grants in plans.values()]
-    return Command(update={"messages": results} if results else None, goto=sends or "model")
+    return Command(update={"messages": results} if results else None, goto=sends or spec.hooks.round)
 
 
 async def _close_overtaken(
     spec: AgentSpec, context: NodeContext, state: State, calls: Sequence[OpenCall]
 ) -> list[Command[Any]]:
-    """The user has written since. Each open call gets its true result: recorded, unknown, or never run."""
+    """These calls are not to run any more. Each gets its true result: recorded, unknown, or never run."""
     for each in calls:
         request_id, _ = await latest_version(context, each, await attempts_at(context.ledger, each.key))
         if request := await context.ledger.get(records.request(request_id)):
@@ -129,12 +134,15 @@ async def _close_overtaken(
         attempts = await attempts_at(context.ledger, turn.key(call))
         if plan := await PlanProgress.load(spec, context, OpenCall(call, turn.key(call), state)):
             outputs += await plan.outputs()
-        elif attempts.count:
+        elif attempts.count or HANDED_OVER in turn.reply.response_metadata:
             outputs += attempts.outputs or [unknown_result(call, attempts.edited)]
         else:
-            outputs.append(error_result(call, _OVERTAKEN, "declined"))
+            outputs.append(error_result(call, _OVERTAKEN if turn.superseded else _SKIPPED, "declined"))
     results, updates = messages_and_updates(outputs)
-    return [Command(update={"messages": results}, goto="model"), *updates]
+    return [
+        Command(update={"messages": results}, goto=spec.hooks.start if turn.superseded else spec.hooks.round),
+        *updates,
+    ]
 
 
 def _event(request: Request, decision: Any, by: str) -> Decided:

@@ -18,7 +18,9 @@ _SMALLEST_WINDOW = 4000
 
 
 async def compact(spec: AgentSpec, context: NodeContext, state: State) -> dict[str, Window]:
-    assert spec.compaction
+    if not spec.compaction:
+        # An agent with other options stopped here.
+        return {}
     window = await shorten(spec.compaction, context.mode, state, must=state.get("next_node") == "overflow")
     return {"window": window}
 
@@ -40,11 +42,11 @@ async def shorten(compaction: Compaction, mode: Mode, state: State, *, must: boo
         return seen.estimate(seen.visible(messages, window))
 
     start = old.get("start", 0)
-    recent = compaction.start_of_recent(messages, start, room)
+    recent = seen.start_of_recent(messages, start, room * (0.25 if compaction.strategy == "summary" else 0.5))
     new: Window = {**old, "end": len(messages), "last_id": messages[-1].id}
-    if compaction.strategy == "summary" and compaction.drops_results_first:
+    if compaction.strategy == "summary":
         new["cleared"] = max(old.get("cleared", 0), recent)
-    if size_of(new) > _AIM * room or not compaction.drops_results_first:
+    if size_of(new) > _AIM * room:
         moved: Window = {**new, "start": recent, "pinned": seen.to_pin(messages, recent, _PINNED * room)}
         if size_of(moved) < size_of(new):
             new = await _summarised(compaction, mode, messages[start:recent], moved, must=must) or new

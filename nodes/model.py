@@ -8,6 +8,7 @@ from langchain.agents.middleware import ExtendedModelResponse, ModelRequest, Mod
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, AnyMessage
 from langchain_core.runnables import Runnable
+from langchain_core.runnables.config import ensure_config, merge_configs
 from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
@@ -22,6 +23,7 @@ from ..models.chat.model import ChatModel
 from ..models.errors import ContextOverflow
 from .context import limits
 from .context import window as seen
+from .context.cut_off import StreamedArguments
 from .context.structured_output import Strategy
 from .spec import AgentSpec, NodeContext, wrapped
 from .state import State, error_result, history_stats, is_from_user, last_turn, note, with_ids
@@ -53,10 +55,12 @@ async def call_model(spec: AgentSpec, context: NodeContext, state: State) -> lis
     if looping == 0 and not why_stop:
         notes = [note("loop", limits.LOOP_WARNING)]
 
+    shown = [*seen.visible(messages, window, has_reader="read_result" in spec.toolbox.by_name), *notes]
+    given = len(shown)
     request = ModelRequest(
         model=spec.model,
         system_message=spec.system_message,
-        messages=[*seen.visible(messages, window), *notes],
+        messages=shown,
         tools=list(spec.toolbox.offered),
         tool_choice="none" if why_stop else None,
         response_format=spec.structured_output.requested,
@@ -73,8 +77,9 @@ async def call_model(spec: AgentSpec, context: NodeContext, state: State) -> lis
             raise type(overflow)(_TASK_TOO_LONG) from overflow
         raise
 
+    # As under LangChain, what a middleware appends to the request's own list is stored too.
     produced = [entry for message in response.result for entry in _for_storing(message, messages, why_stop)]
-    update: dict[str, Any] = {"messages": with_ids([*notes, *produced])}
+    update: dict[str, Any] = {"messages": with_ids([*notes, *shown[given:], *produced])}
     if spec.structured_output.requested or response.structured_response is not None:
         update["structured_response"] = response.structured_response
     if not context.ledger.exclusive and messages and last_turn(produced).open_calls:
@@ -120,12 +125,15 @@ async def _reason_to_stop(
 
 async def _ask(spec: AgentSpec, context: NodeContext, request: ModelRequest[Any]) -> ModelResponse[Any]:
     strategy = spec.structured_output.strategy_for(request)
-    # Our own client repairs what it sends.
-    history: list[Any] = request.messages if isinstance(request.model, ChatModel) else repair(request.messages)  # pyright: ignore[reportArgumentType]
     model = _bound_model(spec, request, strategy)
-    reply = await context.mode.call(
-        model, "invoke", [request.system_message, *history] if request.system_message else history
-    )
+    system = [request.system_message] if request.system_message else []
+    if isinstance(request.model, ChatModel):
+        # Our own client repairs what it sends, and knows a call that was cut off.
+        reply = await context.mode.call(model, "invoke", [*system, *request.messages])
+    else:
+        streamed, history = StreamedArguments(), repair(request.messages)  # pyright: ignore[reportArgumentType]
+        config = merge_configs({"callbacks": ensure_config().get("callbacks")}, {"callbacks": [streamed]})
+        reply = streamed.without_cut_calls(await context.mode.call(model, "invoke", [*system, *history], config))
     # Apart in the whole thread, and not only in view: `read_result` finds a result by its call's id.
     reply = with_ids_apart_from(reply, history_stats(request.state["messages"]).call_ids)
     if spec.name:
@@ -142,7 +150,8 @@ def _bound_model(spec: AgentSpec, request: ModelRequest[Any], strategy: Strategy
         names = {tool.name for tool in request.tools if not isinstance(tool, dict)}
         if unknown := names - spec.toolbox.by_name.keys():
             raise UsageError(
-                f"Middleware added {sorted(unknown)}. Pass them in `tools`, or run them in wrap_tool_call."
+                f"Middleware added tools that the agent cannot run. Unknown tools: {sorted(unknown)}. "
+                "Pass them in `tools`, or run them in wrap_tool_call."
             )
     if not usual_tools or request.model is not spec.model or request.model_settings or request.tool_choice or strategy:
         return spec.structured_output.bind(request, strategy)

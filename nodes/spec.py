@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, Protocol, TypeVar
 
-from langchain.agents.middleware import HumanInTheLoopMiddleware, ModelRequest
+from langchain.agents.middleware import ExtendedModelResponse, HumanInTheLoopMiddleware, ModelRequest
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AnyMessage, SystemMessage, ToolCall
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -18,6 +18,7 @@ from ..common.sync_async import Mode
 from .calls.toolbox import Toolbox
 from .context.compaction import Compaction
 from .context.structured_output import StructuredOutput
+from .hooks import Hooks
 from .state import State, Turn
 
 
@@ -80,11 +81,14 @@ class AgentSpec:
     policy: PolicyCheck | None = None
     around_model: Sequence[Wrapper[ModelRequest[Any]]] = ()
     around_tool: Sequence[Wrapper[ToolCallRequest]] = ()
+    hooks: Hooks = field(default_factory=Hooks)
     structured_output: StructuredOutput = field(default_factory=StructuredOutput)
     name: str | None = None
     max_steps: int | Literal["auto"] | None = None
     compaction: Compaction | None = None
-    loop_guard: bool = True
+    loop_guard: bool = False
+    # What an exception in a tool does: it ends the run, or the model is told of it.
+    on_tool_error: Literal["raise", "tell"] = "raise"
     # At a limit, ask the model for a last answer instead of raising.
     wrap_up: bool = False
     tool_timeout: float | None = None
@@ -132,4 +136,10 @@ async def with_notes(inner: Handler, request: ModelRequest[Any], notes: Sequence
     if not notes:
         return await inner(request)
     response = await inner(request.override(messages=[*request.messages, *notes]))
+    return _after(notes, response)
+
+
+def _after(notes: Sequence[AnyMessage], response: Any) -> Any:
+    if isinstance(response, ExtendedModelResponse):
+        return replace(response, model_response=_after(notes, response.model_response))
     return replace(response, result=[*notes, *response.result])

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Annotated, Any, Literal, NotRequired, cast
 from uuid import uuid4
 
-from langchain.agents.middleware.types import OmitFromInput, PrivateStateAttr
+from langchain.agents.middleware.types import JumpTo, OmitFromInput, PrivateStateAttr
 from langchain_core.messages import (
     AIMessage,
     AnyMessage,
@@ -22,7 +22,7 @@ from langgraph.channels import DeltaChannel, EphemeralValue
 from typing_extensions import TypedDict
 
 from ..checkpoints.calls import CallState, state_of
-from ..checkpoints.records import CALL, NOTE, STOPPED, UNTRUSTED, Edit, call_key
+from ..checkpoints.records import CALL, HANDED_OVER, NOTE, STOPPED, UNTRUSTED, Edit, call_key
 from ..checkpoints.transcript import Transcript, merge
 from ..common.events import Outcome
 from ..models.chat.history import all_calls
@@ -77,10 +77,12 @@ def _latest(_: Any, updates: Sequence[Any]) -> Any:
 
 class State(TypedDict):
     messages: Annotated[list[AnyMessage], History(add_to_history, snapshot_frequency=1_000_000)]
+    # Where a middleware's hook sends the run.
+    jump_to: NotRequired[Annotated[JumpTo | None, EphemeralValue, PrivateStateAttr]]
     structured_response: NotRequired[Annotated[Any, OmitFromInput]]
-    # Set by the model node when it is not the model's turn. `overflow` is a compaction that the provider has forced.
+    # Set by a round's first node when it is not the model's turn. `overflow` is a compaction that the provider forces.
     next_node: NotRequired[
-        Annotated[Literal["approval", "compact", "overflow", "__end__"], EphemeralValue, PrivateStateAttr]
+        Annotated[Literal["approval", "overtaken", "compact", "overflow", "__end__"], EphemeralValue, PrivateStateAttr]
     ]
     # Stored once a change, and not again in every checkpoint.
     window: NotRequired[Annotated[Window, DeltaChannel(_latest, snapshot_frequency=1_000_000), PrivateStateAttr]]
@@ -93,7 +95,7 @@ class Turn:
     reply: AIMessage
     results: list[ToolMessage]
     open_calls: list[ToolCall]
-    # The user has written since.
+    # The user has written since, or the reply is another agent's.
     superseded: bool
 
     def key(self, call: ToolCall) -> str:
@@ -133,7 +135,8 @@ def last_turn(messages: Sequence[AnyMessage]) -> Turn:
     results = [message for message in since if message.type == "tool"]
     answered = {result.tool_call_id for result in results}
     open_calls = [call for call in reply.tool_calls if call["id"] not in answered]
-    return Turn(reply, results, open_calls, superseded=any(map(is_from_user, since)))
+    is_handed_over = HANDED_OVER in reply.response_metadata
+    return Turn(reply, results, open_calls, superseded=is_handed_over or any(map(is_from_user, since)))
 
 
 def note(kind: str, text: str) -> HumanMessage:

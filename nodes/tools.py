@@ -1,7 +1,8 @@
 """The tools node. Each call is a task of its own, so a finished one is never rerun for a sibling's sake."""
 
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Coroutine
+from functools import partial
 from typing import Any, cast
 
 from langchain_core.messages import ToolCall, ToolMessage
@@ -15,16 +16,15 @@ from ..checkpoints.records import Edit, Grant, Outputs
 from ..common import compat
 from ..common.errors import StorageError
 from ..common.events import ToolEnd, ToolStart, report
+from ..common.retry import retry
 from ..common.sync_async import Mode
 from ..tools.traits import Builtin, NothingDone, OutcomeUnknown, RunningCall, may_repeat, running_call, trait
-from .calls.effects import OUTCOME_UNKNOWN, at_most_once, claim_of, digest, unknown_result
+from .calls.effects import OUTCOME_UNKNOWN, NeverStarted, at_most_once, claim_of, digest, unknown_result
 from .calls.results import for_storing
 from .calls.toolbox import is_blocking
 from .spec import AgentSpec, MissingHook, NodeContext, wrapped
 from .state import OpenCall, State, error_result, history_stats, last_turn, marked
 
-_FIRST_RETRY_SECONDS = 0.5
-_UNFINISHED = object()
 # An event loop keeps only weak references to its tasks.
 _overdue: set[Any] = set()
 
@@ -133,53 +133,66 @@ def _request(spec: AgentSpec, context: NodeContext, state: State, call: ToolCall
 
 
 async def _outputs(spec: AgentSpec, context: NodeContext, request: ToolCallRequest) -> Outputs:
-    """Run the call. Whatever goes wrong in the tool becomes a result that the model can act on."""
-    call = request.tool_call
+    """Run the call inside its wrappers, and make what comes back fit to be stored."""
+    call, executor = request.tool_call, _Executor(spec, context)
     try:
-        returned = await wrapped(context, spec.around_tool, _executor(spec, context.mode))(request)
+        returned = await wrapped(context, spec.around_tool, executor)(request)
     except NothingDone as refusal:
         returned = error_result(call, f"Error: {refusal}")
     except (Exception, SystemExit) as error:
-        if isinstance(error, GraphBubbleUp | StorageError | MissingHook | OutcomeUnknown) or is_invalid_resume(error):
+        if isinstance(error, GraphBubbleUp | OutcomeUnknown):
             raise
-        if _is_timeout(error) and context.ledger.durable and not may_repeat(request.tool):
-            raise OutcomeUnknown(str(error)) from error
+        executor.raise_if_unknown()
+        if spec.on_tool_error == "raise" or isinstance(error, StorageError | MissingHook) or is_invalid_resume(error):
+            if request.tool and not executor.has_started and not may_repeat(request.tool):
+                raise NeverStarted from error
+            raise
         returned = error_result(call, f"Error: {type(error).__name__}: {error}")
+    executor.raise_if_unknown()
     outputs = returned if isinstance(returned, list) else [returned]
     return [await for_storing(spec, context, request.tool, output) for output in outputs]
 
 
-def _is_timeout(error: BaseException) -> bool:
-    """Whether the tool stopped waiting for an answer. Each HTTP library has a class of its own for that."""
-    names = " ".join(kind.__name__ for kind in type(error).__mro__)
-    return "Timeout" in names and "ConnectTimeout" not in names
+class _Executor:
+    """The innermost handler. Retries, ours or a middleware's, reach only a tool that may be repeated."""
 
+    def __init__(self, spec: AgentSpec, context: NodeContext) -> None:
+        self._spec, self._mode, self._can_pause = spec, context.mode, context.ledger.durable
+        # By call: what a side effect returned or raised, which is all that another try gets.
+        self._outcomes: dict[str, object] = {}
 
-def _executor(spec: AgentSpec, mode: Mode) -> Callable[[ToolCallRequest], Awaitable[Any]]:
-    """Retries, ours or a middleware's, reach only a tool that may be repeated. Others give their first outcome."""
-    outcomes: dict[str, Any] = {}
+    @property
+    def has_started(self) -> bool:
+        return bool(self._outcomes)
 
-    async def execute(request: ToolCallRequest) -> Any:
+    def raise_if_unknown(self) -> None:
+        """Whatever a wrapper has made of it, nobody knows what became of a side effect that timed out."""
+        for outcome in self._outcomes.values():
+            if isinstance(outcome, OutcomeUnknown) or (self._can_pause and _is_timeout(outcome)):
+                raise OutcomeUnknown(str(outcome))
+
+    async def __call__(self, request: ToolCallRequest) -> object:
+        execute = partial(self._spec.toolbox.execute, self._mode, request)
         if may_repeat(request.tool):
-            for retry in range(spec.tool_retries):
-                try:
-                    return await spec.toolbox.execute(mode, request)
-                except (ConnectionError, TimeoutError):
-                    await mode.sleep(_FIRST_RETRY_SECONDS * 2**retry)
-            return await spec.toolbox.execute(mode, request)
+            transient = (ConnectionError, TimeoutError)
+            return await retry(self._mode, execute, retries=self._spec.tool_retries, on=transient)
         same = repr(request.tool_call)
-        if same not in outcomes:
+        if same not in self._outcomes or isinstance(self._outcomes[same], NothingDone):
             # Stands if a middleware cancels this attempt and then tries again.
-            outcomes[same] = _UNFINISHED
+            self._outcomes[same] = unknown_result(request.tool_call, None)
             try:
-                outcomes[same] = await spec.toolbox.execute(mode, request)
+                self._outcomes[same] = await execute()
             except Exception as error:
-                outcomes[same] = error
-        if isinstance(outcomes[same], Exception):
-            raise outcomes[same]
-        return unknown_result(request.tool_call, None) if outcomes[same] is _UNFINISHED else outcomes[same]
+                self._outcomes[same] = error
+        if isinstance(outcome := self._outcomes[same], Exception):
+            raise outcome
+        return outcome
 
-    return execute
+
+def _is_timeout(outcome: object) -> bool:
+    """Whether the tool stopped waiting for an answer. Each HTTP library has a class of its own for that."""
+    names = " ".join(kind.__name__ for kind in type(outcome).__mro__)
+    return isinstance(outcome, Exception) and "Timeout" in names and "ConnectTimeout" not in names
 
 
 def as_update(outputs: Outputs) -> Any:

@@ -1,8 +1,13 @@
 """The private names of LangChain and LangGraph that make `create_agent` behave word for word like LangChain's."""
 
+from typing import Any
+
+from langchain.agents import factory
 from langchain.agents._subagent_transformer import SubagentTransformer
-from langchain.agents.factory import _supports_provider_strategy as supports_provider_strategy
-from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationMiddleware
+from langchain.agents.factory import _warn_deprecated_transformers as warn_of_transformers
+from langchain.agents.factory import _wrap_trace_kwargs as trace_options
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware._trace_policy import _node_trace_policy as node_trace_policy
 from langchain.agents.middleware.human_in_the_loop import _answer_message as answer_message
 from langchain_core.tools import BaseTool
 from langgraph._internal._config import ensure_config
@@ -21,9 +26,10 @@ execute_tool, aexecute_tool = ToolNode._execute_tool_sync, ToolNode._execute_too
 should_interrupt = HumanInTheLoopMiddleware._should_interrupt
 describe_action = HumanInTheLoopMiddleware._create_action_and_config
 annotate_edited_result = HumanInTheLoopMiddleware._annotate_edited_result
-should_summarize = SummarizationMiddleware._should_summarize
-summary_cutoff = SummarizationMiddleware._determine_cutoff_index
-create_summary, acreate_summary = SummarizationMiddleware._create_summary, SummarizationMiddleware._acreate_summary
+
+
+def supports_provider_strategy(model: Any, tools: Any = None) -> bool:
+    return factory._supports_provider_strategy(model, tools=tools)
 
 
 def has_own_arun(tool: BaseTool) -> bool:
@@ -36,21 +42,20 @@ __all__ = [
     "TASK_ID",
     "RunnableCallable",
     "SubagentTransformer",
-    "acreate_summary",
     "aexecute_tool",
     "annotate_edited_result",
     "answer_message",
     "collect_allowlist",
-    "create_summary",
     "describe_action",
     "ensure_config",
     "execute_tool",
     "has_own_arun",
     "is_interrupt_id",
+    "node_trace_policy",
     "read_task_statuses",
     "saver_of",
     "should_interrupt",
-    "should_summarize",
-    "summary_cutoff",
     "supports_provider_strategy",
+    "trace_options",
+    "warn_of_transformers",
 ]

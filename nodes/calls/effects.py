@@ -21,6 +21,10 @@ OUTCOME_UNKNOWN = (
 )
 
 
+class NeverStarted(Exception):
+    """A wrapper raised this error's cause before the effect began, so the call may simply be tried again."""
+
+
 async def at_most_once(
     ledger: Ledger, key: str, attempt: int, claim: Claim, effect: Callable[[], Awaitable[Outputs]]
 ) -> Outputs | None:
@@ -38,8 +42,13 @@ async def at_most_once(
         # The tool called `interrupt()` itself. LangGraph's contract is that it then starts again from its top.
         await ledger.add(records.outcome(key, attempt), Ending(paused=True))
         raise
-    await ledger.add(records.outcome(key, attempt), Ending(outputs))
-    return outputs
+    except NeverStarted as refusal:
+        await ledger.add(records.outcome(key, attempt), Ending(paused=True))
+        error = refusal.__cause__
+    else:
+        await ledger.add(records.outcome(key, attempt), Ending(outputs))
+        return outputs
+    raise error or AssertionError
 
 
 def claim_of(call: ToolCall, edited: Edit | None) -> Claim:

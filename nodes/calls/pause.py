@@ -5,9 +5,11 @@ from typing import Any, Literal, NotRequired, cast
 
 from langchain.agents.middleware.human_in_the_loop import Action
 from langchain_core.messages import ToolCall
+from pydantic import ValidationError
 from typing_extensions import TypedDict
 
 from ...checkpoints.records import Request
+from ...common.errors import RefusedAnswer
 from .toolbox import Toolbox
 
 _DETAILS = ("id", "call_id", "preview", "is_diff", "cause", "subject")
@@ -73,3 +75,13 @@ def check_answer(toolbox: Toolbox, requests: Sequence[Request], answer: Answer) 
             if problem := toolbox.problem_with(edited):
                 raise ValueError(problem)
     return answer
+
+
+def refusal_for(error: ValidationError) -> RefusedAnswer:
+    faults = "; ".join(
+        f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ").removeprefix("Value error, ")
+        for fault in error.errors()
+    )
+    if any(not fault["loc"] and fault["type"] != "value_error" for fault in error.errors()):
+        faults += ', such as {"decisions": [{"type": "approve"}]}'
+    return RefusedAnswer(f"The answer was refused, and the request is still pending: {faults}.")

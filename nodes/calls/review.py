@@ -28,9 +28,10 @@ async def review(spec: AgentSpec, context: NodeContext, calls: Sequence[OpenCall
     verdicts = await judge(spec, context, cases)
 
     result = Review({}, [])
-    for attempts, (request_id, edit), (call, _), verdict in zip(tried, versions, cases, verdicts, strict=True):
-        call_id, attempt = call["id"] or "", attempts.count
-        if isinstance(verdict, Allow) and attempts.outputs and attempts.claim == claim_of(call, edit):
+    for each, attempts, (request_id, edit), verdict in zip(calls, tried, versions, verdicts, strict=True):
+        call, call_id, attempt = each.edited(edit), each.id, attempts.count
+        if each.plan and isinstance(verdict, Allow) and attempts.outputs and attempts.claim == claim_of(call, edit):
+            # The step ended just before a stop, and its plan has yet to note that.
             result.settled[call_id] = take_up_result(attempts)
             continue
         if attempts.count and not isinstance(verdict, Forbid):

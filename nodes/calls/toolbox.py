@@ -22,9 +22,9 @@ TRY_AGAIN = "Fix them and call it again."
 
 class Toolbox:
     def __init__(self, tools: Sequence[BaseTool | Callable[..., Any] | dict[str, Any]] = ()) -> None:
-        # LangGraph's node is never in our graph: it only injects arguments and checks what a tool returns.
-        self._stock = ToolNode([tool for tool in tools if not isinstance(tool, dict)])
-        self.by_name = self._stock.tools_by_name
+        # LangGraph's node does not run our calls: it only injects arguments and checks what a tool returns.
+        self.tool_node = ToolNode([tool for tool in tools if not isinstance(tool, dict)])
+        self.by_name = self.tool_node.tools_by_name
         for tool in self.by_name.values():
             check_parameters(tool)
         # A dict describes a tool that the provider runs.
@@ -58,7 +58,7 @@ class Toolbox:
         # A tool checks a Pydantic schema by itself, but not plain JSON Schema.
         if tool and isinstance(tool.args_schema, dict) and (problem := _problem_with_arguments(tool, call["args"])):
             return error_result(call, f"Error: {problem}. {TRY_AGAIN}")
-        arguments = (self._stock, request, "tool_calls", request.runtime.config)
+        arguments = (self.tool_node, request, "tool_calls", request.runtime.config)
         if is_blocking(tool):
             return await mode.offload(compat.execute_tool, *arguments)
         if mode.is_async:

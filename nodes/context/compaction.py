@@ -47,8 +47,6 @@ class Compaction:
     strategy: Strategy = "summary"
     # What every request carries besides the history: the system prompt and the tools.
     overhead: int = 0
-    # Whether dropping old results is tried before a summary.
-    drops_results_first = True
 
     def size(self, messages: list[AnyMessage], window: Window) -> int:
         return seen.reported_tokens(messages, window) or self.overhead + seen.estimate(seen.visible(messages, window))
@@ -56,13 +54,7 @@ class Compaction:
     def is_due(self, state: State) -> bool:
         """At most once for each message, whatever it achieved."""
         messages, window = state["messages"], seen.in_force(state["messages"], state.get("window"))
-        return window.get("end", 0) < len(messages) and self.is_full(messages, window)
-
-    def is_full(self, messages: list[AnyMessage], window: Window) -> bool:
-        return self.size(messages, window) > NEARLY_FULL * self.tokens
-
-    def start_of_recent(self, messages: list[AnyMessage], earliest: int, room: float) -> int:
-        return seen.start_of_recent(messages, earliest, room * (0.25 if self.strategy == "summary" else 0.5))
+        return window.get("end", 0) < len(messages) and self.size(messages, window) > NEARLY_FULL * self.tokens
 
     async def summarise(self, mode: Mode, earlier: str, messages: Sequence[AnyMessage]) -> str:
         """In pieces that each fit the window, so that nothing is passed over."""

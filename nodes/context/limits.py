@@ -94,6 +94,12 @@ def _without_id(result: Any) -> str:
     return result.text.replace(result.tool_call_id, "")
 
 
+def keeps_garbling(messages: Sequence[AnyMessage]) -> bool:
+    """Whether the last few replies held only malformed calls, so that asking once more is no use."""
+    replies = islice((each for each in _task_backwards(messages) if each.type == "ai"), REPEATS_BEFORE_WARNING)
+    return sum(bool(each.invalid_tool_calls and not each.tool_calls) for each in replies) == REPEATS_BEFORE_WARNING
+
+
 def rounds_past_warning(messages: Sequence[AnyMessage]) -> int | None:
     """None unless the model is in a loop; 0 when it should be told so; after that, how often it has not listened."""
     rounds = list(islice(_rounds_backwards(messages), 2 * REPEATS_BEFORE_WARNING + ROUNDS_AFTER_WARNING))

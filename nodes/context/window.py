@@ -56,7 +56,7 @@ def in_force(messages: Sequence[AnyMessage], window: Window | None) -> Window:
     return {}
 
 
-def visible(messages: list[AnyMessage], window: Window) -> list[AnyMessage]:
+def visible(messages: list[AnyMessage], window: Window, *, has_reader: bool = True) -> list[AnyMessage]:
     """The pinned messages, the summary, a stretch without its results, and the rest word for word."""
     if not window:
         return messages
@@ -64,7 +64,11 @@ def visible(messages: list[AnyMessage], window: Window) -> list[AnyMessage]:
     head = [messages[at] for at in window.get("pinned", ())]
     if start:
         head.append(_summary_message(window.get("summary", "")))
-    return [*head, *map(_without_result, messages[start:cleared]), *messages[max(start, cleared) :]]
+    return [
+        *head,
+        *(_without_result(each, has_reader) for each in messages[start:cleared]),
+        *messages[max(start, cleared) :],
+    ]
 
 
 def reported_tokens(messages: Sequence[AnyMessage], window: Window) -> int | None:
@@ -100,16 +104,18 @@ def to_pin(messages: Sequence[AnyMessage], start: int, tokens: float) -> list[in
     return sorted(pinned)
 
 
-def _without_result(message: AnyMessage) -> AnyMessage:
+def _without_result(message: AnyMessage, has_reader: bool) -> AnyMessage:
     if message.type != "tool" or (isinstance(message.content, str) and len(message.content) < _SHORTEST_DROPPED_CHARS):
         return message
-    return _stand_in(message.tool_call_id, message.name, message.response_metadata.get(WHOLE_ID, message.tool_call_id))
+    result_id = message.response_metadata.get(WHOLE_ID, message.tool_call_id) if has_reader else None
+    return _stand_in(message.tool_call_id, message.name, result_id)
 
 
 # The same objects each round, which the model client has encoded already.
 @lru_cache(8192)
-def _stand_in(call_id: str, name: str | None, result_id: str) -> ToolMessage:
-    return ToolMessage(f'[Dropped to save room: read_result(id="{result_id}")]', tool_call_id=call_id, name=name)
+def _stand_in(call_id: str, name: str | None, result_id: str | None) -> ToolMessage:
+    way_back = f': read_result(id="{result_id}")' if result_id else ""
+    return ToolMessage(f"[Dropped to save room{way_back}]", tool_call_id=call_id, name=name)
 
 
 @lru_cache(256)

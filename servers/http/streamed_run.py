@@ -1,6 +1,6 @@
 """Runs the graph for an HTTP client: streams its chunks, and says when the input has been stored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
@@ -33,7 +33,7 @@ class StreamedRun:
             return await runs.answer(thread_id, run_input.as_resume)
         return await runs.start(run_input, thread_id)
 
-    async def _stream(self, run: Run) -> Sequence[Any]:
+    async def _stream(self, run: Run) -> dict[str, Any]:
         threads, thread_id = self.caller.builder.saver.threads, self.record.thread_id
         threads.begin_task(thread_id, "", {**threads.get(thread_id).options, "served_run": self.record.run_id})
         # The first chunk of this mode shows that the input is stored. A message is stored before the first "values";
@@ -41,12 +41,12 @@ class StreamedRun:
         proof = "updates" if isinstance(run.input, Command) else "values"
         modes = {"values", proof, *(mode.removesuffix("-tuple") for mode in self.record.modes)}
         stream = run.graph.astream(run.input, run.config, stream_mode=[*modes], output_keys=["messages"])
-        messages = []
+        state = {}
         async with aclosing(cast(Any, stream)) as chunks:
             async for mode, chunk in chunks:
                 if mode == "values":
-                    messages = chunk.get("messages", messages)
+                    state |= chunk
                 if mode == proof:
                     self.accept()
                 self.publish(mode, chunk)
-        return messages
+        return state

@@ -1,4 +1,5 @@
 import asyncio
+import runpy
 import subprocess
 import sys
 from email import message_from_bytes
@@ -6,6 +7,7 @@ from email import message_from_bytes
 import pytest
 from aiosmtpd.controller import Controller
 from command import free_port, results_sent, wait_until
+from fastapi.testclient import TestClient
 from paths import ROOT
 from scripted import call, say
 from warm import pawl_json, start
@@ -73,3 +75,27 @@ def test_a_server_that_hangs_up_is_not_taken_for_a_failure(provider, mailbox):
     mailbox.hangs_up = True
     pawl_json("run", "Ask Ada to lunch", "--tools", SEND_EMAIL, "--yes")
     assert ("may or may not" in results_sent(provider)[0], len(mailbox.mails)) == (True, 1)
+
+
+def test_approval_behind_fastapi_outlives_the_app_and_is_taken_once(provider, workspace):
+    make_app = runpy.run_path(str(ROOT / "examples" / "approval_api.py"))["make_app"]
+    provider.add(call("refund", order=7), call("refund", order=8))
+    pause = TestClient(make_app()).post("/threads/t/messages", json={"text": "Refund"}).json()["pause"]
+    later = TestClient(make_app())
+    answers = [later.post(f"/threads/t/pauses/{pause}", json={"approve": True}) for _ in range(2)]
+    assert [each.status_code for each in answers] == [200, 409]
+    assert [each.partition(",")[0] for each in results_sent(provider)] == ["Refunded order 7"]
+
+
+def test_a_sub_agents_request_reaches_the_person(provider):
+    provider.add(call("ask_billing", task="Pay Li"), call("pay", to="Li", euros=5), say("Paid."), say("All done."))
+    command = [sys.executable, ROOT / "examples" / "sub_agents.py", "Pay Li"]
+    printed = subprocess.run(command, input="y\n", capture_output=True, text=True, check=True).stdout
+    assert printed == "pay({'to': 'Li', 'euros': 5})? [y/n] All done.\n"
+    assert provider.requests[2]["messages"][-1]["content"] == "Paid 5 euros to Li."
+
+
+def test_the_scripted_test_passes():
+    runpy.run_path(str(ROOT / "examples" / "test_with_a_script.py"))[
+        "test_a_payment_waits_for_approval_and_is_made_once"
+    ]()

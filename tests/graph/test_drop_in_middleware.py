@@ -230,16 +230,3 @@ def test_personal_data_is_not_streamed(both):
         return "@example.com" in str(side.stream(agent, stream_mode=["messages", "updates", "values"]))
 
     assert not both.same(PII_SCRIPT[:2], scenario)
-
-
-@pytest.mark.parametrize(
-    ("make", "way_out"),
-    [
-        (lambda side: stock.TodoListMiddleware(), "wrap_model_call"),
-        (lambda side: stock.before_agent(lambda state, runtime: None), "StateGraph"),
-        (lambda side: stock.ModelCallLimitMiddleware(run_limit=3), "max_steps"),
-    ],
-)
-def test_middleware_that_needs_a_node_is_refused(ours, make, way_out):
-    with pytest.raises(ValueError, match=f"needs a node of its own.*{way_out}"):
-        ours.agent(add, middleware=[make(ours)])

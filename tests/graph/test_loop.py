@@ -5,7 +5,6 @@ import itertools
 import threading
 
 import pytest
-from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.tools import StructuredTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -86,9 +85,9 @@ DOUBLE = StructuredTool(name="double", description="Double.", args_schema=SCHEMA
 @pytest.mark.parametrize("saver", [None, InMemorySaver])
 def test_a_fault_becomes_a_result_and_spares_its_sibling(ours, faulty, told, saver):
     ours.provider.add(calls(("add", {"a": 1, "b": 2}), faulty), say("Sorry."))
-    *_, good, bad, answer = ours.invoke(ours.agent(add, DOUBLE, crash, leave, checkpointer=saver and saver()))[
-        "messages"
-    ]
+    *_, good, bad, answer = ours.invoke(
+        ours.agent(add, DOUBLE, crash, leave, checkpointer=saver and saver(), on_tool_error="tell")
+    )["messages"]
     assert (good.text, bad.status, answer.text) == ("3", "error", "Sorry.")
     assert told in bad.text
 
@@ -125,7 +124,7 @@ def test_tool_retries_reach_only_marked_tools(ours, mark, tries):
         raise ConnectionError
 
     ours.provider.add(call("fetch"), say("Offline."))
-    ours.invoke(ours.agent(fetch, tool_retries=1))
+    ours.invoke(ours.agent(fetch, tool_retries=1, on_tool_error="tell"))
     assert tried == [tried[0]] * tries
 
 
@@ -186,7 +185,7 @@ def warnings(provider):
 )
 def test_a_loop_is_warned_about_then_stopped_and_can_be_resumed(ours, cycle, warned_after):
     ours.provider.add(*itertools.islice(itertools.cycle(cycle), warned_after + 2), say("Done."))
-    agent = ours.agent(add, checkpointer=InMemorySaver())
+    agent = ours.agent(add, checkpointer=InMemorySaver(), loop_guard=True)
     with pytest.raises(GraphRecursionError, match="same tool calls"):
         ours.invoke(agent)
     assert (warnings(ours.provider), len(ours.provider.requests)) == ([warned_after], warned_after + 2)
@@ -201,13 +200,7 @@ def test_changing_results_are_no_loop(ours):
         return next(progress)
 
     ours.provider.add(*[call("poll")] * 10, say("Done."))
-    assert len(results(ours.invoke(ours.agent(poll)))) == 10
-    assert not warnings(ours.provider)
-
-
-def test_the_loop_guard_can_be_turned_off(ours):
-    ours.provider.add(*counting(1) * 10, say("Done."))
-    assert len(results(ours.invoke(ours.agent(add, loop_guard=False)))) == 10
+    assert len(results(ours.invoke(ours.agent(poll, loop_guard=True)))) == 10
     assert not warnings(ours.provider)
 
 

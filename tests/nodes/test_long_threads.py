@@ -5,7 +5,6 @@ import pytest
 from command import results_sent
 from hypothesis import given
 from hypothesis import strategies as st
-from langchain.agents.middleware import SummarizationMiddleware
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from scripted import Provider, call, calls, error, say
@@ -179,24 +178,13 @@ def test_compacting_on_request(provider, workspace):
     assert ("SUMMARY" in sent, "Answer 0" in sent, "Answer 5" in sent) == (True, False, True)
 
 
-@pytest.mark.parametrize("is_async", [False, True])
-async def test_the_stock_summarisation_middleware_becomes_the_compact_node(is_async):
-    with Provider(respond=Reader(10)) as provider:
-        model = pawl.ChatModel(model="m", base_url=provider.url)
-        stock = SummarizationMiddleware(model, trigger=("messages", 10), keep=("messages", 4))
-        agent = pawl.create_agent(model, [page_tool("text")], middleware=[stock])
-        arguments = {"input": {"messages": [("user", TASK)]}, "stream_mode": "messages"}
-        streamed = [each async for each in agent.astream(**arguments)] if is_async else [*agent.stream(**arguments)]
-    last = provider.requests[-1]["messages"]
-    assert (last[0]["content"], "SUMMARY" in last[1]["content"], len(last) < 10) == (TASK, True, True)
-    assert "SUMMARY" not in "".join(message.text for message, _ in streamed)
-
-
 @pytest.mark.parametrize(
     ("task", "budget"),
     [
         ("What is 47 * 89?", 3),
-        ("北京今天天气", 3),
+        ("北京今天天气怎么样", 3),
+        ("Why is the sky blue?", 3),
+        ("Migrate the database", 5),
         ("Read a.txt, then sum it", 5),
         ("先查天气，然后写入文件", 5),
         ("Analyse the sales", 8),

@@ -195,7 +195,10 @@ async def test_a_cancelled_run_lets_go_of_its_thread(provider):
 @pytest.mark.parametrize("way", ["pawl sync", "pawl async"])
 @pytest.mark.parametrize(
     "retrying",
-    [{"tool_retries": 2}, {"middleware": [ToolRetryMiddleware(initial_delay=0, jitter=False)]}],
+    [
+        {"tool_retries": 2, "on_tool_error": "tell"},
+        {"middleware": [ToolRetryMiddleware(initial_delay=0, jitter=False)]},
+    ],
     ids=["ours", "langchain"],
 )
 def test_retries_reach_only_tools_that_may_be_repeated(provider, way, retrying):

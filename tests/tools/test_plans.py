@@ -192,7 +192,7 @@ def test_whatever_is_accepted_can_be_run_to_its_end(listed):
         return
     done = set()
     for _ in steps:
-        done |= {each.id for each in steps if each.needs <= done}
+        done |= {each.id for each in steps if set(each.needs) <= done}
     assert len(done) == len(listed)
 
 

@@ -265,7 +265,7 @@ def test_200_tools_load(load):
 
 
 def test_a_server_ends_when_pawl_does_and_prints_nothing(tmp_path):
-    code = """import pathlib, sys; from pawl.tools.mcp import *
+    code = """import pathlib, sys; from pawl.tools.mcp.tools import *
 print(mcp_tools(read_servers(sys.argv[1], pathlib.Path()), pathlib.Path(), timeout=60)[0].invoke({}))"""
     servers = json.dumps({"mcpServers": {"s": scripted("--linger")}})
     done = subprocess.run([sys.executable, "-c", code, servers], cwd=tmp_path, capture_output=True, text=True)
