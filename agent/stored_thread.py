@@ -1,5 +1,6 @@
 """A thread in the data folder, as a run sees it. It remembers its task's options, so that anyone can take it up."""
 
+import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
@@ -68,6 +69,7 @@ class StoredThread:
         """For this task and all later ones."""
         assert self.row
         self.row.options["always"] = [*self.row.options.get("always", ()), rule]
+        self._threads.begin_task(self.id, "", self.row.options)
 
     async def build(self, *, is_new_task: bool) -> BuiltAgent:
         return await ASYNC.offload(self.build_for_new_task if is_new_task else self._take_up)
@@ -151,7 +153,11 @@ class StoredThread:
             tool_files=_fingerprints(options),
             last_used=built.endpoint and {"model": built.endpoint.model, "base_url": built.endpoint.base_url},
         )
-        self._threads.begin_task(self.id, title, remembered)
+        is_known = (
+            self.row and not earlier and json.loads(json.dumps(remembered)) == {**self.row.options, "earlier": None}
+        )
+        if not is_known:
+            self._threads.begin_task(self.id, title, remembered)
 
 
 def _fingerprints(options: Mapping[str, Any]) -> dict[str, str]:

@@ -10,5 +10,10 @@ def _ask_user(question: str) -> str:
 
 
 ask_user = read_only(
-    Builtin.of(_ask_user, name="ask_user", assess=lambda question: Action("question", preview=question))
+    Builtin.of(
+        _ask_user,
+        name="ask_user",
+        metadata={"advanced": True},
+        assess=lambda question: Action("question", preview=question),
+    )
 )

@@ -135,7 +135,7 @@ def install(scene, layout):
     for file in [*source.glob("__*__.py"), *(file.parent for file in source.glob("*/__init__.py"))]:
         (packages / "pawl").mkdir(exist_ok=True)
         (shutil.copytree if file.is_dir() else shutil.copy)(file, packages / "pawl" / file.name)
-    return (packages / "pawl/guards/policy.py").resolve()
+    return (packages / "pawl/policy/decide.py").resolve()
 
 
 @pytest.mark.parametrize("layout", ["clone", "dependency"])
