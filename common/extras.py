@@ -18,7 +18,7 @@ MODULES = {
     "prices": ("genai_prices",),
     "server": ("fastapi", "uvicorn"),
     "studio": ("langgraph_api", "langgraph_cli"),
-    "web": ("ddgs", "lxml", "markdownify", "w3lib"),
+    "web": ("ddgs", "lxml", "markdownify", "tzdata", "w3lib"),
     "cluster": ("aegra_api",),
 }
 

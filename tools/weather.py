@@ -7,8 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from ..common.extras import require
 from ..common.http import http_client
 from .traits import Builtin, NothingDone, read_only
 
@@ -56,7 +57,7 @@ def weather_tool(
         """Get a city's weather. date is today, tomorrow or YYYY-MM-DD."""
         place = _find_place(city, partial(_ask, geocoding_url, api_key))
         zone = place.get("timezone", "UTC")
-        today = datetime.datetime.now(ZoneInfo(zone)).date()
+        today = _today_in(zone)
         day = _read_date(date, today)
         forecast = _ask(
             forecast_url,
@@ -149,6 +150,14 @@ def _lies_in(place: Json, region: str) -> bool:
 
 def _label(place: Json) -> str:
     return ", ".join(dict.fromkeys(place[field] for field in ("name", "admin1", "country") if place.get(field)))
+
+
+def _today_in(zone: str) -> datetime.date:
+    try:
+        return datetime.datetime.now(ZoneInfo(zone)).date()
+    except ZoneInfoNotFoundError:
+        require("web", "On a system with no time zone data, the weather", NothingDone)
+        raise
 
 
 def _read_date(text: str, today: datetime.date) -> datetime.date:

@@ -25,7 +25,6 @@ PLAIN_VENV = os.environ.get("PLAIN_VENV")
 NOT_IMPORTED = {
     "cryptography": "only bounded",
     "langgraph-cli": "run as a program",
-    "opentelemetry-exporter-otlp-proto-http": "found by its entry point",
     "secretscreen": "holds gitleaks' rules",
     "tzdata": "read by zoneinfo",
 }
@@ -63,13 +62,21 @@ def test_all_holds_every_extra_but_the_cluster():
     assert declared("all") == declared(*set(MODULES) - {"cluster"})
 
 
+class PlainCommand(command.Command):
+    def __call__(self, *arguments, **options):
+        # A warm process would be a fork of this environment, which has every extra.
+        return super().__call__(*arguments, cold=True, timeout=60, **options)
+
+
 @pytest.fixture
 def plain(tmp_path, monkeypatch):
     if not PLAIN_VENV:
         pytest.skip("run .ci/plain")
+    # With an extra, these tests would start real servers and searches.
+    assert python("from pawl.common.extras import *; print(any(map(is_installed, MODULES)))").stdout == "False\n"
     monkeypatch.setattr(command, "PAWL", f"{PLAIN_VENV}/bin/pawl")
     (tmp_path / "work").mkdir()
-    return command.Command(tmp_path / "work")
+    return PlainCommand(tmp_path / "work")
 
 
 def run(plain, *calls, env=None):
@@ -114,7 +121,7 @@ def test_a_tool_names_the_extra_that_it_lacks(plain):
         plain,
         call("read_file", path="a.pdf"),
         call("search_files", pattern="Hello"),
-        call("fetch_url", url="https://pawl.invalid/"),
+        call("fetch_url", url=f"http://127.0.0.1:{command.free_port()}/"),
         call("search_web", query="pawl"),
     )
     assert names_the_command(read, "documents") and names_the_command(found, "documents")
@@ -131,8 +138,8 @@ def test_a_run_goes_on_without_mcp_servers_and_the_collector(plain):
 @pytest.mark.parametrize(
     ("arguments", "env", "extra"),
     [
-        (["serve"], {}, "server"),
-        (["studio"], {}, "studio"),
+        (["serve", "--port", "0"], {}, "server"),
+        (["studio", "--no-browser"], {}, "studio"),
         (["run", "Hello"], {}, "local"),
         (["kb", "add", "a.pdf"], {}, "documents"),
         (["kb", "add", "a.html"], {}, "web"),

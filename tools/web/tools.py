@@ -38,7 +38,6 @@ def web_tools(
 
 async def fetch_url(url: str) -> str:
     """Read a web page or online PDF as Markdown."""
-    require("web", "Reading the web", NothingDone)
     own = target = parse(url)
     call = running_call.get()
     for hop in range(MAX_REDIRECTS + 1):
@@ -62,6 +61,8 @@ async def fetch_url(url: str) -> str:
 
 
 def _assess_fetch(url: str) -> Action:
+    # Checked here, so that nobody is asked to approve a call that cannot run.
+    require("web", "Reading the web", NothingDone)
     parse(url)
     return Action("fetch", target=url, fingerprint="own host")
 
