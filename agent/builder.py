@@ -17,6 +17,7 @@ from ..graph.compile import compile_graph
 from ..graph.guarded import GuardedGraph
 from ..graph.wrappers import with_middleware
 from ..models.endpoint import Endpoint, without_secrets
+from ..models.local.model import require_embedded
 from ..nodes.context.structured_output import StructuredOutput
 from ..nodes.hooks import Middleware, tools_of
 from ..nodes.spec import AgentSpec
@@ -87,6 +88,7 @@ class AgentBuilder:
             )
         endpoint = None if self._given.model else choose_endpoint(settings, last_used)
         if not self._given.model and not endpoint:
+            require_embedded()
             self._say_once("No key and no endpoint are set, so the small embedded model answers. See `pawl doctor`.")
             endpoint = Endpoint(LOCAL)
         from_mcp = mcp_tools(dict(settings.mcp_servers), workspace)

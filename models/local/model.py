@@ -33,6 +33,10 @@ _servers: dict[tuple[Path, int], LlamaServer] = {}
 _starting = threading.Lock()
 
 
+def require_embedded() -> None:
+    require("local", "Name a model with PAWL_MODEL, PAWL_BASE_URL and PAWL_API_KEY, or use the embedded one, which")
+
+
 def local_model(
     model: str | Path | None = None, *, context_tokens: int | None = None, **chat_options: Any
 ) -> "ChatModel":
@@ -41,7 +45,7 @@ def local_model(
     `model` is a GGUF file, or `owner/repo` or `owner/repo/file.gguf` on Hugging Face, which is downloaded once.
     `chat_options` go to `ChatModel`.
     """
-    require("local", "Name a model with PAWL_MODEL, PAWL_BASE_URL and PAWL_API_KEY, or use the embedded one, which")
+    require_embedded()
     if context_tokens is not None and context_tokens <= 0:
         raise UsageError(f"The context must hold a positive number of tokens, not {context_tokens}.")
     from .files import model_file

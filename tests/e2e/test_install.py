@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tomllib
+from contextlib import closing
 from importlib.metadata import packages_distributions
 
 import command
@@ -16,6 +17,7 @@ from paths import ROOT
 from pdfs import pdf
 from scripted import Provider, call, say
 
+from pawl import KnowledgeBase
 from pawl.common.extras import MODULES
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
@@ -123,6 +125,7 @@ def test_a_tool_names_the_extra_that_it_lacks(plain):
         call("search_files", pattern="Hello"),
         call("fetch_url", url=f"http://127.0.0.1:{command.free_port()}/"),
         call("search_web", query="pawl"),
+        env={"PAWL_SEARCH_SERVICE": "ddgs"},
     )
     assert names_the_command(read, "documents") and names_the_command(found, "documents")
     assert names_the_command(fetched, "web") and names_the_command(searched, "web")
@@ -151,6 +154,15 @@ def test_a_command_names_the_extra_that_it_lacks(plain, arguments, env, extra):
         (plain.folder / name).write_bytes(content)
     done = plain(*arguments, code=None, env=env)
     assert done.returncode and names_the_command(done.stderr, extra) and done.stderr.count("\n") == 1, done.stderr
+
+
+def test_documents_stay_indexed_while_their_reader_is_missing(plain):
+    (file := plain.folder / "a.pdf").write_bytes(pdf("Quarterly figures"))
+    with closing(KnowledgeBase(f"{os.environ['PAWL_HOME']}/knowledge.db")) as base:
+        base.add(file)
+    file.write_bytes(pdf("Other figures"))
+    assert names_the_command(plain("kb", "add", code=1).stderr, "documents")
+    assert "Quarterly" in plain("kb", "search", "quarterly").stdout
 
 
 def test_worker_and_doctor_name_their_extras(plain):

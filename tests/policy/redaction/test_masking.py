@@ -92,6 +92,13 @@ def test_a_password_with_signs_goes_whole(length):
     assert mask_secrets(f"PASSWORD = '{password}' # set") == f"PASSWORD = '{MASK}' # set"
 
 
+@pytest.mark.parametrize("filler", [".", "twitter", "key "])
+def test_a_key_is_masked_wherever_the_windows_around_keywords_fall(filler):
+    key = "dp.pt." + "q7Zx3Kv9Lm2Wc8Rt5Yb1Nd6Hs4Jf0Gp7Ue3Ai9Ox2Tk"
+    for distance in (*range(2**13 - 60, 2**13 + 5, 4), 2**14 - 20):
+        assert key[-8:] not in mask_secrets(f"dp.pt. {(filler * distance)[:distance]} {key} end")
+
+
 def test_a_known_word_is_hidden_only_as_a_password():
     known = [known_secret("postgres")]
     code = "import postgresql\nimage: postgres:16\nPOSTGRES_USER=postgres\npsql -U postgres"
