@@ -118,7 +118,7 @@ def test_files_commands_and_masking_need_no_extra(plain):
 
 def test_a_tool_names_the_extra_that_it_lacks(plain):
     for name in ("a.pdf", "b.pdf"):
-        (plain.folder / name).write_bytes(pdf("Hello"))
+        (plain.folder / name).write_bytes(pdf(["Hello"]))
     _, (read, found, fetched, searched) = run(
         plain,
         call("read_file", path="a.pdf"),
@@ -150,17 +150,17 @@ def test_a_run_goes_on_without_mcp_servers_and_the_collector(plain):
     ],
 )
 def test_a_command_names_the_extra_that_it_lacks(plain, arguments, env, extra):
-    for name, content in {"a.pdf": pdf("Hello"), "a.html": b"<p>Hello", "a.txt": b"Hello"}.items():
+    for name, content in {"a.pdf": pdf(["Hello"]), "a.html": b"<p>Hello", "a.txt": b"Hello"}.items():
         (plain.folder / name).write_bytes(content)
     done = plain(*arguments, code=None, env=env)
     assert done.returncode and names_the_command(done.stderr, extra) and done.stderr.count("\n") == 1, done.stderr
 
 
 def test_documents_stay_indexed_while_their_reader_is_missing(plain):
-    (file := plain.folder / "a.pdf").write_bytes(pdf("Quarterly figures"))
+    (file := plain.folder / "a.pdf").write_bytes(pdf(["Quarterly figures"]))
     with closing(KnowledgeBase(f"{os.environ['PAWL_HOME']}/knowledge.db")) as base:
         base.add(file)
-    file.write_bytes(pdf("Other figures"))
+    file.write_bytes(pdf(["Other figures"]))
     assert names_the_command(plain("kb", "add", code=1).stderr, "documents")
     assert "Quarterly" in plain("kb", "search", "quarterly").stdout
 
