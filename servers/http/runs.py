@@ -12,8 +12,9 @@ from starlette.responses import StreamingResponse
 
 from ...checkpoints.runs import RunRecord, RunStatus
 from ...common import compat
-from ..schemas import Limit, NewRun, Offset, RunInput, read
+from ..schemas import Limit, NewRun, Offset, PauseAnswer, RunInput, read
 from ..serialize import Json, encode, error_json, place, run_json
+from ..shown import keys_its_answers
 from .assistants import check_assistant
 from .event_log import HEARTBEAT_SECONDS
 from .supervisor import ActiveRun, Supervisor
@@ -30,7 +31,7 @@ async def stream(request: Request) -> Response:
 
 @router.post("")
 async def create(request: Request) -> Json:
-    _, live, _ = await _start(request)
+    _, live, _ = await _start(request, in_background=True)
     return Json(run_json(live.run), headers=_locations(live.run))
 
 
@@ -60,12 +61,12 @@ async def get(request: Request) -> Json:
 
 @router.get("/{run_id}/join")
 async def join(request: Request) -> Response:
-    return _outcome(*_addressed_run(request), None)
+    return _outcome(*await _joined_run(request), None)
 
 
 @router.get("/{run_id}/stream")
 async def join_stream(request: Request, cancel_on_disconnect: bool = False) -> Response:
-    supervisor, run = _addressed_run(request)
+    supervisor, run = await _joined_run(request)
     # Clients repeat the parameter, or send one JSON list.
     modes = re.findall(r"[\w-]+", " ".join(request.query_params.getlist("stream_mode")))
     events = (await supervisor.log_of(run)).read(request.headers.get("last-event-id", ""), modes)
@@ -83,7 +84,9 @@ async def cancel(request: Request, wait: bool = False, action: Literal["interrup
     return Json({}, 200 if wait else 202)
 
 
-async def _start(request: Request) -> tuple[Supervisor, ActiveRun, BackgroundTask | None]:
+async def _start(
+    request: Request, *, in_background: bool = False
+) -> tuple[Supervisor, ActiveRun, BackgroundTask | None]:
     supervisor, body, thread_id = supervisor_of(request), await read(request, NewRun), request.path_params["thread_id"]
     check_assistant(body.assistant_id)
     if body.if_not_exists == "create" and not supervisor.threads.by_id(thread_id) and _is_uuid(thread_id):
@@ -91,7 +94,10 @@ async def _start(request: Request) -> tuple[Supervisor, ActiveRun, BackgroundTas
     addressed(request)
     run_input = body.run_input()
     _check_is_current(supervisor, thread_id, run_input, (body.checkpoint or body).checkpoint_id)
-    live = await supervisor.start(RunRecord(thread_id, [*body.stream_mode], body.metadata), run_input)
+    is_unkeyed = isinstance(run_input, PauseAnswer) and not run_input.interrupt_id
+    shows_pause = not (in_background or is_unkeyed or keys_its_answers(request.headers))
+    run = RunRecord(thread_id, [*body.stream_mode], body.metadata)
+    live = await supervisor.start(run, run_input, shows_pause=shows_pause)
     return supervisor, live, _cancelling(supervisor, live.run) if body.on_disconnect == "cancel" else None
 
 
@@ -120,6 +126,13 @@ def _addressed_run(request: Request) -> tuple[Supervisor, RunRecord]:
         raise HTTPException(404, f"This thread has no run {run_id!r}.")
     live = supervisor.find_live(found[0])
     return supervisor, live.run if live else found[0]
+
+
+async def _joined_run(request: Request) -> tuple[Supervisor, RunRecord]:
+    supervisor, run = _addressed_run(request)
+    if not keys_its_answers(request.headers):
+        await supervisor.show_pause_of(run)
+    return supervisor, run
 
 
 def _cancelling(supervisor: Supervisor, run: RunRecord) -> BackgroundTask:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from fastapi import HTTPException
+from langgraph.types import Interrupt
 
 from ...agent.agent import Agent
 from ...agent.privacy import Privacy
@@ -17,8 +18,9 @@ from ...checkpoints.runs import RunRecord, RunStore
 from ...checkpoints.threads import Thread
 from ...common import compat
 from ...common.errors import PawlError, StorageError, ThreadBusy
-from ..schemas import RunInput
+from ..schemas import PauseAnswer, RunInput
 from ..serialize import error_json, place, values_of
+from ..shown import ShownPauses
 from .event_log import EventLog
 from .streamed_run import StreamedRun
 
@@ -30,6 +32,8 @@ _SECONDS_TO_STOP = 2
 class ActiveRun:
     run: RunRecord
     log: EventLog
+    # Whether a pause that ends this run counts as shown to a client; see `shown.py`.
+    shows_pause: bool = False
     # Done when the input is stored, or with the reason why it was refused.
     accepted: asyncio.Future[None] = field(default_factory=asyncio.Future)
     task: asyncio.Task[None] = field(init=False)
@@ -55,13 +59,14 @@ class Supervisor:
     def create_thread(self, thread_id: str | None) -> Thread:
         return self.threads.create(str(self.agent.workspace), None, thread_id, folder_id(self.agent.workspace))
 
-    async def start(self, run: RunRecord, run_input: RunInput) -> ActiveRun:
+    async def start(self, run: RunRecord, run_input: RunInput, *, shows_pause: bool) -> ActiveRun:
         """Return once the input is stored. Raise, with nothing changed, if it is refused."""
         if run.thread_id in self.live:
             raise ThreadBusy(f"Thread {run.thread_id} has a live run. Wait for that run, or cancel it.")
         if len(self.live) >= self._max_runs:
             raise HTTPException(429, f"{self._max_runs} runs are live already (--max-runs).", {"Retry-After": "1"})
         live = self._launch(run, run_input)
+        live.shows_pause = shows_pause
         await asyncio.shield(live.accepted)
         return live
 
@@ -88,6 +93,20 @@ class Supervisor:
             # Stored first, so that a restart cannot resume a run that a person stopped.
             self.run_store.end(live.run, "interrupted")
             live.task.cancel()
+
+    def shown(self, thread_id: str) -> ShownPauses:
+        return ShownPauses(self.agent.saver, thread_id)
+
+    async def show_pause_of(self, run: RunRecord) -> None:
+        """A client has joined this run, and so sees the pause that it ends in."""
+        if live := self.find_live(run):
+            live.shows_pause = True
+        pauses, thread = await self._pauses(run.thread_id), self.threads.by_id(run.thread_id)
+        if run.status == "success" and thread and thread.options.get("served_run") == run.run_id:
+            await self.shown(run.thread_id).add(pauses)
+
+    async def _pauses(self, thread_id: str) -> tuple[Interrupt, ...]:
+        return (await self.graph.aget_state(place(thread_id))).interrupts
 
     async def log_of(self, run: RunRecord) -> EventLog:
         """The run's events; or, when they are gone, how it ended."""
@@ -126,11 +145,16 @@ class Supervisor:
                 live.accepted.set_result(None)
 
         caller = self.agent.caller if isinstance(run_input, list) else self._resuming_caller
+        thread_id = live.run.thread_id
         try:
+            if isinstance(run_input, PauseAnswer) and not run_input.interrupt_id:
+                run_input = await self.shown(thread_id).keyed(run_input, await self._pauses(thread_id))
             result = await StreamedRun(caller, live.run, live.log.publish, accept).run(run_input)
             if result.error and not live.accepted.done():
                 raise PawlError(result.error)
             accept()
+            if result.status == "waiting" and live.shows_pause:
+                await self.shown(thread_id).add(await self._pauses(thread_id))
             self.run_store.end(live.run, "error" if result.error else "success", result.error)
         except Exception as error:
             if not live.accepted.done():

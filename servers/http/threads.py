@@ -5,6 +5,7 @@ from itertools import islice
 from typing import TypedDict, TypeVar
 
 from fastapi import APIRouter, HTTPException, Request, Response
+from langgraph.types import StateSnapshot
 
 from ...agent.threads import views
 from ...checkpoints.threads import Thread
@@ -12,6 +13,7 @@ from ...common.errors import UsageError
 from ...common.sync_async import ASYNC
 from ..schemas import History, Labels, Metadata, NewThread, StateAt, ThreadSearch, read, small
 from ..serialize import ASSISTANT_ID, GRAPH_ID, ApiStatus, Json, api_status, place, selected, state_json, values_of
+from ..shown import keys_its_answers
 from .supervisor import Supervisor
 
 router = APIRouter()
@@ -72,14 +74,16 @@ async def count(request: Request) -> Json:
 @router.get("/threads/{thread_id}")
 async def get(request: Request) -> Json:
     supervisor, thread = addressed(request)
-    return Json(await _with_state(supervisor, _row(supervisor, thread)))
+    row, state = _row(supervisor, thread), await supervisor.graph.aget_state(place(thread.id))
+    await _show(request, state)
+    return Json(_thread_json(row, state))
 
 
 @router.patch("/threads/{thread_id}")
 async def update(request: Request) -> Json:
     body = await _labelled(request, Labels)
-    _label(*addressed(request), body.metadata)
-    return await get(request)
+    supervisor, thread = addressed(request)
+    return Json(await _with_state(supervisor, _row(supervisor, _label(supervisor, thread, body.metadata))))
 
 
 @router.delete("/threads/{thread_id}")
@@ -113,9 +117,12 @@ async def history(request: Request) -> Json:
         place(thread.id), filter=body.metadata, before=before, limit=body.limit
     )
     try:
-        return Json([selected(state_json(state), body.select) async for state in states])
+        found = [state async for state in states]
     except ValueError as error:
         raise UsageError(f"metadata: {error}") from None
+    if found:
+        await _show(request, found[0])
+    return Json([selected(state_json(state), body.select) for state in found])
 
 
 @router.get("/threads/{thread_id}/calls")
@@ -142,7 +149,14 @@ async def _state_at(request: Request, checkpoint_id: str | None) -> Json:
     state = await supervisor.graph.aget_state(place(thread.id, checkpoint_id))
     if checkpoint_id and not state.created_at:
         raise HTTPException(404, f"This thread has no checkpoint {checkpoint_id!r}.")
+    await _show(request, state)
     return Json(state_json(state))
+
+
+async def _show(request: Request, state: StateSnapshot) -> None:
+    """The client asked for this one thread's state, so it may answer the pause in it without naming it."""
+    if not keys_its_answers(request.headers):
+        await supervisor_of(request).shown(request.path_params["thread_id"]).add(state.interrupts)
 
 
 async def _labelled(request: Request, shape: type[Labelled]) -> Labelled:
@@ -183,6 +197,9 @@ def _row(supervisor: Supervisor, thread: Thread) -> ThreadRow:
 
 
 async def _with_state(supervisor: Supervisor, row: ThreadRow) -> dict[str, object]:
-    state = await supervisor.graph.aget_state(place(row["thread_id"]))
+    return _thread_json(row, await supervisor.graph.aget_state(place(row["thread_id"])))
+
+
+def _thread_json(row: ThreadRow, state: StateSnapshot) -> dict[str, object]:
     pauses = {task.id: task.interrupts for task in state.tasks if task.interrupts}
     return {**row, "values": values_of(state), "interrupts": pauses}

@@ -5,13 +5,16 @@ import { words } from "./words.js";
 
 export class Unreachable extends Error {}
 
+// The page names the pause in each answer, so what it reads must not let through an answer that names none.
+const KEYED = { "X-Pawl-Keyed": "1" };
+
 async function send(path, { body, headers, signal } = {}) {
   for (;;) {
     const bearer = token();
     if (bearer) {
       const response = await fetch(path, {
         method: body ? "POST" : "GET",
-        headers: { Authorization: `Bearer ${bearer}`, ...(body && { "Content-Type": "application/json" }), ...headers },
+        headers: { Authorization: `Bearer ${bearer}`, ...KEYED, ...(body && { "Content-Type": "application/json" }), ...headers },
         body: body && JSON.stringify(body),
         cache: "no-store",
         signal,
