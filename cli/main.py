@@ -25,6 +25,7 @@ from .terminal.text import visible
 _MODULES = {
     **dict.fromkeys(["run", "resume", "approve", "reject", "answer"], "run"),
     **dict.fromkeys(["threads", "show", "fork", "export", "move", "delete"], "threads"),
+    **dict.fromkeys(["prune", "backup"], "data"),
     "trace": "trace",
     "undo": "threads",
     **{name: name for name in ["jobs", "kb", "memory", "serve", "worker"]},
