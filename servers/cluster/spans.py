@@ -5,11 +5,17 @@ import json
 from ...checkpoints.spans import Span
 from . import aegra
 
+# A number alone is no key: a run may take one that the run before it, on another worker, has yet to write.
 TABLE = """
     CREATE TABLE IF NOT EXISTS pawl_spans (
-        thread_id TEXT NOT NULL REFERENCES thread ON DELETE CASCADE, number INTEGER NOT NULL, span TEXT NOT NULL,
-        PRIMARY KEY (thread_id, number)
+        thread_id TEXT NOT NULL REFERENCES thread ON DELETE CASCADE,
+        start DOUBLE PRECISION NOT NULL, number INTEGER NOT NULL, span TEXT NOT NULL,
+        PRIMARY KEY (thread_id, start, number)
     )
+"""
+_PUT = """
+    INSERT INTO pawl_spans VALUES (%s, %s, %s, %s)
+    ON CONFLICT (thread_id, start, number) DO UPDATE SET span = excluded.span
 """
 
 
@@ -20,12 +26,12 @@ class PostgresSpans:
         self._thread_id, self._rows = thread_id, aegra.rows_from_threads()
 
     def put(self, *spans: Span) -> None:
-        query = "INSERT INTO pawl_spans VALUES (%s, %s, %s) ON CONFLICT (thread_id, number) DO UPDATE SET span = %s"
         for span in spans:
-            self._rows(query, self._thread_id, span.number, text := json.dumps(vars(span)), text)
+            self._rows(_PUT, self._thread_id, span.start, span.number, json.dumps(vars(span)))
 
     def remove(self, span: Span) -> None:
-        self._rows("DELETE FROM pawl_spans WHERE thread_id = %s AND number = %s", self._thread_id, span.number)
+        query = "DELETE FROM pawl_spans WHERE thread_id = %s AND start = %s AND number = %s"
+        self._rows(query, self._thread_id, span.start, span.number)
 
     def all(self) -> list[Span]:
         return self._latest(None)
@@ -35,5 +41,5 @@ class PostgresSpans:
         return self._latest(1000)
 
     def _latest(self, limit: int | None) -> list[Span]:
-        query = "SELECT span FROM pawl_spans WHERE thread_id = %s ORDER BY number DESC LIMIT %s"
+        query = "SELECT span FROM pawl_spans WHERE thread_id = %s ORDER BY start DESC, number DESC LIMIT %s"
         return [Span(**json.loads(row["span"])) for row in reversed(self._rows(query, self._thread_id, limit))]
