@@ -13,13 +13,18 @@ if TYPE_CHECKING:
     from .common.errors import ThreadBusy as ThreadBusy
     from .common.errors import UsageError as UsageError
     from .graph.create import create_agent as create_agent
+    from .graph.own_graph import NeverTwiceMiddleware as NeverTwiceMiddleware
+    from .graph.own_graph import ToolNode as ToolNode
     from .models.chat.model import ChatModel as ChatModel
     from .models.local.model import local_model as local_model
     from .tools.knowledge.base import KnowledgeBase as KnowledgeBase
     from .tools.plan import plan as plan
     from .tools.results import result_reader as result_reader
+    from .tools.traits import NothingDone as NothingDone
+    from .tools.traits import OutcomeUnknown as OutcomeUnknown
     from .tools.traits import call_key as call_key
     from .tools.traits import read_only as read_only
+    from .tools.traits import reconcile_with as reconcile_with
     from .tools.traits import safe_to_repeat as safe_to_repeat
 
 # Importing LangGraph takes seconds, and commands that only read must not pay for it.
@@ -27,18 +32,23 @@ _HOMES = {
     "Agent": ".agent.agent",
     "ChatModel": ".models.chat.model",
     "KnowledgeBase": ".tools.knowledge.base",
+    "NeverTwiceMiddleware": ".graph.own_graph",
+    "NothingDone": ".tools.traits",
+    "OutcomeUnknown": ".tools.traits",
     "PawlError": ".common.errors",
     "RefusedAnswer": ".common.errors",
     "SqliteCheckpointer": ".checkpoints.saver",
     "SqliteStore": ".checkpoints.store",
     "StorageError": ".common.errors",
     "ThreadBusy": ".common.errors",
+    "ToolNode": ".graph.own_graph",
     "UsageError": ".common.errors",
     "call_key": ".tools.traits",
     "create_agent": ".graph.create",
     "local_model": ".models.local.model",
     "plan": ".tools.plan",
     "read_only": ".tools.traits",
+    "reconcile_with": ".tools.traits",
     "result_reader": ".tools.results",
     "safe_to_repeat": ".tools.traits",
 }

@@ -14,11 +14,12 @@ from langchain_core.runnables.config import merge_configs
 from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
+from ..checkpoints.ledger import HELD
 from ..checkpoints.records import STOPPED
 from ..checkpoints.spans import SpanStore
 from ..common.errors import PawlError, RefusedAnswer, StorageError
 from ..common.events import Listener, listening, report
-from ..graph.guarded import HELD, GuardedGraph
+from ..graph.guarded import GuardedGraph
 from ..nodes.state import as_messages, note
 from ..tracing.relay import Relay
 from .builder import BuiltAgent
@@ -81,7 +82,7 @@ async def open_run(
                 await thread.begin_task(built, "\n\n".join(message.text for message in messages))
             elif graph_input is None:
                 graph_input = await _past_limit(built.graph, config)
-            # Not before: until the thread is stored, resuming would not bring its message back.
+            # The id is announced only once the thread is stored, so that it can be resumed.
             result.thread_id = thread.id
             report({"type": "thread", "thread_id": thread.id})
             try:
@@ -98,6 +99,7 @@ async def open_run(
                 with suppress(StorageError):
                     await thread.settle(result)
                 raise
+            # `settle` changes this to "waiting" if the graph paused.
             result.status = "limit" if relay.is_at_limit else "done"
             await thread.settle(result)
 

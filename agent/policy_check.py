@@ -1,4 +1,4 @@
-"""Puts each call of the product to the policy, with the facts that the policy needs."""
+"""Judges the tool calls of `Agent` and the command: gathers the facts, then calls `decide`."""
 
 import json
 from collections.abc import Iterator

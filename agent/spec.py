@@ -19,6 +19,7 @@ from ..middleware.system_prompt import SYSTEM_PROMPT, SystemPrompt
 from ..models.chat.model import ChatModel
 from ..models.endpoint import Endpoint
 from ..models.local.model import local_model
+from ..nodes.calls.children import Parent
 from ..nodes.calls.toolbox import Toolbox
 from ..nodes.context.compaction import Compaction, window_of
 from ..nodes.context.window import text_tokens
@@ -158,8 +159,10 @@ def _builtin_tools(
 
 
 async def _without_own_pauses(context: NodeContext, request: Any, inner: Handler) -> Any:
-    """Front ends can answer only the approval node, so a tool's own `interrupt()` would leave the thread stuck."""
+    """Front ends can answer only an approval node, so a tool's own `interrupt()` would leave the thread stuck."""
     try:
         return await inner(request)
     except GraphInterrupt:
+        if (parent := Parent.around(request.runtime.config)) and parent.is_paused:
+            raise
         raise RuntimeError("this tool calls interrupt(), which works only under create_agent. Use ask_user.") from None

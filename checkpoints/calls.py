@@ -38,6 +38,8 @@ class Attempts:
     count: int = 0
     claim: Claim | None = None
     outputs: Outputs | None = None
+    # How many of the attempts gave a result.
+    finished: int = 0
 
     @property
     def edited(self) -> Edit | None:
@@ -48,7 +50,8 @@ async def attempts_at(ledger: ReadsRecords, key: str) -> Attempts:
     attempts = Attempts()
     while claim := await ledger.get(records.claim(key, attempts.count)):
         ending = await ledger.get(records.outcome(key, attempts.count))
-        attempts = Attempts(attempts.count + 1, claim, ending and ending.outputs)
+        outputs = ending and ending.outputs
+        attempts = Attempts(attempts.count + 1, claim, outputs, attempts.finished + bool(outputs))
     return attempts
 
 

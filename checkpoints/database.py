@@ -70,6 +70,7 @@ class Database:
         self.place = self.path or id(self)
         self._lock = threading.RLock()
         self._writer: int | None = None
+        self._flushes = False
         try:
             if self.path:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -80,21 +81,29 @@ class Database:
                 self.path or MEMORY, WAIT_FOR_WRITERS_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
             )
             self._migrate(list(migrations.values()), long_rows)
-            # With a write-ahead log, NORMAL survives any death of the process, though not loss of power.
+            # With a write-ahead log, NORMAL survives any death of the process. A power cut needs `flush`.
             self.connection.execute("PRAGMA synchronous = NORMAL")
+            # On macOS, a plain fsync leaves the data in the drive's cache.
+            self.connection.execute("PRAGMA fullfsync = ON")
         except _FAILURES as error:
             raise self._explained(error) from error
         self._settle = weakref.finalize(self, _settle, self.connection, self._lock, os.getpid())
 
-    def transaction(self) -> AbstractContextManager[sqlite3.Connection]:
-        """Everything written in the block is stored, or none of it. An inner block joins the outer one."""
-        return nullcontext(self.connection) if self._writer == threading.get_ident() else self._outermost()
+    def transaction(self, *, flush: bool = False) -> AbstractContextManager[sqlite3.Connection]:
+        """Everything written in the block is stored, or none of it. An inner block joins the outer one.
+
+        With `flush` it is on the disk when the block ends, and so is all that was written before it.
+        """
+        return nullcontext(self.connection) if self._writer == threading.get_ident() else self._outermost(flush)
 
     @contextmanager
-    def _outermost(self) -> Iterator[sqlite3.Connection]:
+    def _outermost(self, flush: bool) -> Iterator[sqlite3.Connection]:
         with self._lock:
             try:
                 self._writer = threading.get_ident()
+                if flush != self._flushes:
+                    self.connection.execute(f"PRAGMA synchronous = {'FULL' if flush else 'NORMAL'}")
+                    self._flushes = flush
                 with self.connection:
                     yield self.connection
             except _FAILURES as error:
@@ -106,9 +115,9 @@ class Database:
         with self.transaction() as connection:
             return connection.execute(query, parameters).fetchall()
 
-    def change(self, query: str, *parameters: object) -> bool:
+    def change(self, query: str, *parameters: object, flush: bool = False) -> bool:
         """Whether the statement changed any row."""
-        with self.transaction() as connection:
+        with self.transaction(flush=flush) as connection:
             return connection.execute(query, parameters).rowcount > 0
 
     def scrub(self) -> None:

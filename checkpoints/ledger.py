@@ -2,17 +2,21 @@
 
 LangGraph reruns a node that did not finish, and time travel goes back behind one that did. Whatever must not happen
 twice is therefore entered here, where the first writer wins. `records.py` lists what is entered.
+Only the rows under `files/` change: they are the file tools' own (`tools/files/journal.py`).
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
+from langgraph.checkpoint.memory import InMemorySaver
 
 from ..common.compat import CHECKPOINTER
 from ..common.sync_async import Mode
+from . import postgres
 from .packing import compressed, expanded
 from .records import Key, dump
 from .saver import SqliteCheckpointer
@@ -21,6 +25,9 @@ T = TypeVar("T")
 
 # A server hides the saver behind a wrapper of its own; this `configurable` key names the real one.
 REAL_SAVER = "__pawl_saver"
+# A `configurable` key: this run, or its caller, holds the thread.
+HELD = "__pawl_held"
+_NAMESPACE = "pawl-ledger"
 
 
 class Ledger:
@@ -49,9 +56,9 @@ class Ledger:
 class _TableLedger(Ledger):
     durable = True
 
-    def __init__(self, thread_id: str, saver: SqliteCheckpointer, mode: Mode) -> None:
+    def __init__(self, thread_id: str, saver: SqliteCheckpointer, mode: Mode, *, exclusive: bool) -> None:
         super().__init__(thread_id)
-        self._saver, self._mode = saver, mode
+        self._saver, self._mode, self.exclusive = saver, mode, exclusive
 
     async def get(self, key: Key[T]) -> T | None:
         query = "SELECT type, value FROM ledger WHERE key = ? AND thread_id = ?"
@@ -65,7 +72,8 @@ class _TableLedger(Ledger):
         stored = self._saver.serde.dumps_typed(dump(value))
         if key.is_compressed:
             stored = compressed(*stored)
-        return await self._run(self._saver.database.change, query, key.name, self.thread_id, *stored)
+        change = partial(self._saver.database.change, flush=key.is_flushed)
+        return await self._run(change, query, key.name, self.thread_id, *stored)
 
     async def _run(self, function: Callable[..., T], *arguments: object) -> T:
         return await self._saver.run(function, *arguments) if self._mode.is_async else function(*arguments)
@@ -87,20 +95,42 @@ class _SaverLedger(Ledger):
 
     async def add(self, key: Key[T], value: T) -> bool:
         writer, record_id = uuid4().hex, _record_id(key.name)
-        # Writes can be read back only through a checkpoint, so each record gets an empty one.
-        holder = {**empty_checkpoint(), "id": record_id}
-        holder.pop("pending_sends", None)
-        await self._mode.call(self._saver, "put", self._place(), holder, {"source": "update", "step": -1}, {})
+        await self._make_room(record_id)
         entry = [("record", [writer, dump(value)])]
         await self._mode.call(self._saver, "put_writes", self._place(checkpoint_id=record_id), entry, record_id)
         return (await self._entry(key.name))[0] == writer
 
+    async def _make_room(self, record_id: str) -> None:
+        """The savers' interface gives writes back only with a checkpoint, so each record gets an empty one."""
+        holder = {**empty_checkpoint(), "id": record_id}
+        await self._mode.call(self._saver, "put", self._place(), holder, {"source": "update", "step": -1}, {})
+
     async def _entry(self, name: str) -> list[Any]:
+        """Who wrote the record, and its value."""
         saved = await self._mode.call(self._saver, "get_tuple", self._place(checkpoint_id=_record_id(name)))
         return saved.pending_writes[0][2] if saved and saved.pending_writes else [None, None]
 
     def _place(self, **more: str) -> RunnableConfig:
-        return {"configurable": {"thread_id": self.thread_id, "checkpoint_ns": "pawl-ledger", **more}}
+        return {"configurable": {"thread_id": self.thread_id, "checkpoint_ns": _NAMESPACE, **more}}
+
+
+class _WritesLedger(_SaverLedger):
+    """On a saver whose writes we can read directly. With no checkpoints of ours, its `list()` shows only the user's."""
+
+    async def _make_room(self, record_id: str) -> None:
+        pass
+
+    async def _entry(self, name: str) -> list[Any]:
+        place = (self.thread_id, _NAMESPACE, _record_id(name))
+        if isinstance(self._saver, InMemorySaver):
+            stored = next((write[2] for write in self._saver.writes.get(place, {}).values()), None)
+        else:
+            where = "thread_id = %s AND checkpoint_ns = %s AND checkpoint_id = %s"
+            row, _ = await postgres.query(
+                self._mode, self._saver, f"SELECT type, blob FROM checkpoint_writes WHERE {where}", *place
+            )
+            stored = row and (row["type"], row["blob"])
+        return self._saver.serde.loads_typed(stored) if stored else [None, None]
 
 
 def _record_id(key: str) -> str:
@@ -112,7 +142,9 @@ def ledger_for(config: RunnableConfig, mode: Mode) -> Ledger:
     where = config.get("configurable", {})
     saver, thread_id = where.get(REAL_SAVER) or where.get(CHECKPOINTER), str(where.get("thread_id", ""))
     if isinstance(saver, SqliteCheckpointer):
-        return _TableLedger(thread_id, saver, mode)
+        return _TableLedger(thread_id, saver, mode, exclusive=HELD in where)
+    if isinstance(saver, InMemorySaver) or postgres.is_postgres(saver):
+        return _WritesLedger(thread_id, saver, mode)
     if isinstance(saver, BaseCheckpointSaver):
         return _SaverLedger(thread_id, saver, mode)
     return Ledger(thread_id)

@@ -36,20 +36,23 @@ def exclusively(database: Path | None, name: str, wait_seconds: float = 0) -> It
         lock.release()
 
 
+def thread_busy(thread_id: str) -> ThreadBusy:
+    return ThreadBusy(f"Thread {thread_id} is busy: another run is working on it. Wait for that run, or stop it.")
+
+
 def hold_thread(store: Path | Hashable, thread_id: str) -> ExitStack:
     """Hold a thread until the result is closed. `store` is a database file, or any token for a store with none."""
-    busy = ThreadBusy(f"Thread {thread_id} is busy: another run is working on it. Wait for that run, or stop it.")
     held = ExitStack()
     if isinstance(store, Path):
         try:
             # The short wait outlasts a listing that is only looking whether the thread is live.
             held.enter_context(exclusively(store, thread_id, 0.01))
         except Timeout:
-            raise busy from None
+            raise thread_busy(thread_id) from None
     elif _held.setdefault((store, thread_id), held) is held:
         held.callback(_held.pop, (store, thread_id))
     else:
-        raise busy
+        raise thread_busy(thread_id)
     return held
 
 

@@ -17,7 +17,7 @@ T = TypeVar("T")
 NOTE = "pawl_note"
 # This answer was given at a limit.
 STOPPED = "pawl_stopped"
-# Our id for a reply whose own id came from the provider.
+# Our own id for a reply that has calls.
 OWN_ID = "pawl_id"
 # This reply came as input with calls unanswered. They are another agent's, which may have run them.
 HANDED_OVER = "pawl_handed_over"
@@ -160,7 +160,7 @@ class Ending(Record):
 
     outputs: Outputs | None = None
     edited: Edit | None = None
-    # The tool called `interrupt()` itself or never started, and so may start again.
+    # The tool may start again: it never started, it called `interrupt()` itself, or an agent in it stopped.
     paused: bool = False
 
 
@@ -171,6 +171,21 @@ class PlanStep(Record):
     args: Arguments
     # The ids of the steps in its `after`, and of those whose results its arguments use.
     needs: Sequence[str]
+
+
+@dataclass(frozen=True)
+class ChildEvent(Record):
+    """A line in the log of what the agents inside a call, or inside a node of someone's graph, have done."""
+
+    # An `unrecorded` effect was made by an agent without a checkpointer, which cannot go on from where it stopped.
+    kind: Literal["started", "stopped", "effect", "unrecorded"]
+    # A run's checkpoint namespace, or a call's key.
+    subject: str
+    # For a run that was started directly: digests of the agent and of its input.
+    agent: str = ""
+    input: str = ""
+    # For an effect: the call, for a person to read.
+    text: str = ""
 
 
 def _as_stored(stored: Any) -> Any:
@@ -185,6 +200,8 @@ class Key(Generic[T]):
     load: Callable[[Any], T] = _as_stored
     # For what is seldom read, because the history has a copy.
     is_compressed: bool = False
+    # For what must outlast a power cut.
+    is_flushed: bool = False
 
 
 def call_key(reply: Any, position: int) -> str:
@@ -201,7 +218,7 @@ def step_key(plan_key: str, step_id: str) -> str:
 
 
 def claim(call: str, attempt: int | str = "") -> Key[Claim]:
-    return Key(f"claim/{call}/{attempt}", Claim.load)
+    return Key(f"claim/{call}/{attempt}", Claim.load, is_flushed=True)
 
 
 def repeatable_start(call: str) -> Key[Claim]:
@@ -210,7 +227,7 @@ def repeatable_start(call: str) -> Key[Claim]:
 
 
 def outcome(call: str, attempt: int | str = "") -> Key[Ending]:
-    return Key(f"outcome/{call}/{attempt}", Ending.load, is_compressed=True)
+    return Key(f"outcome/{call}/{attempt}", Ending.load, is_compressed=True, is_flushed=True)
 
 
 def plan(call: str) -> Key[list[PlanStep]]:
@@ -227,6 +244,11 @@ def pause(task_id: str) -> Key[Review]:
     return Key(f"pause/{task_id}", Review.load)
 
 
+def interrupt_id(task_id: str) -> Key[str]:
+    """LangGraph's id for that pause. Kept only for a sub-agent, since several may wait at once."""
+    return Key(f"interrupt/{task_id}")
+
+
 def request(request_id: str) -> Key[Request]:
     return Key(f"request/{request_id}", Request.load)
 
@@ -238,6 +260,29 @@ def later_edit(request_id: str) -> Key[Edit]:
 
 def failed_intent_check(request_id: str) -> Key[Ask]:
     return Key(f"doubt/{request_id}", Ask.load)
+
+
+def lost_reply(task: str, about: str) -> Key[str]:
+    """In this task, such a call may have taken effect though the model was not told so. The value says how."""
+    return Key(f"lost/{task}/{about}")
+
+
+def child_event(parent: str, number: int) -> Key[ChildEvent]:
+    return Key(f"child/{parent}/{number}", ChildEvent.load)
+
+
+def child_owner(namespace: str, attempt: str = "") -> Key[str]:
+    """Whose run has this namespace: for good, or in one attempt of its parent."""
+    return Key(f"owner/{namespace}/{attempt}")
+
+
+def failed_child(request: str, number: int) -> Key[str]:
+    """The namespace of a run that raised on this request."""
+    return Key(f"failed/{request}/{number}")
+
+
+def finished_child(namespace: str) -> Key[bool]:
+    return Key(f"finished/{namespace}")
 
 
 def whole_result(result_id: str) -> Key[str]:

@@ -3,8 +3,12 @@
 import json
 from dataclasses import dataclass, field
 
+from ..common.errors import StorageError
 from .database import Database
 from .packing import unpack
+
+# Stands for the checkpoints that `prune` took away, and holds their writes. It sorts before every real id.
+PRUNED = ""
 
 # A checkpoint's metadata counts the steps since a channel was last stored whole. With a count, it need not be read.
 _ANCESTORS = """
@@ -19,7 +23,7 @@ _ANCESTORS = """
         FROM line CROSS JOIN checkpoints
         WHERE thread_id = ?1 AND checkpoint_ns = ?2 AND checkpoint_id = line.parent
     )
-    SELECT id, packed FROM line
+    SELECT id, parent, packed FROM line
 """
 _WRITES = """
     SELECT checkpoint_id, task_path, task_id, idx, type, value FROM writes
@@ -41,7 +45,8 @@ def replay_of(
     """Up to the checkpoint `before`, leaving out its own value and writes; or else everything that is stored."""
     replay, line, count = Replay(), {}, f"{json.dumps(channel, ensure_ascii=False)}: [".encode()
     with database.transaction() as connection, database.decoding():
-        for checkpoint_id, packed in connection.execute(_ANCESTORS, (thread_id, namespace, before, count)):
+        parent = None
+        for checkpoint_id, parent, packed in connection.execute(_ANCESTORS, (thread_id, namespace, before, count)):  # noqa: B007
             if checkpoint_id in line:
                 raise ValueError("a checkpoint is its own ancestor")
             if checkpoint_id != before or line:
@@ -49,11 +54,23 @@ def replay_of(
                 if packed and channel in unpack(packed, _skipped)["channel_values"]:
                     replay.snapshot = packed
                     break
+        else:
+            if parent:
+                raise broken_history(thread_id)
+            line[PRUNED] = -len(line)
         span = (min(line, default=""), max(line, default=""))
         writes = connection.execute(_WRITES, (thread_id, namespace, channel, *span))
         in_order = sorted((line[write[0]], write) for write in writes if write[0] in line)
     replay.writes = [(task, kind, value) for _, (_, _, task, _, kind, value) in in_order]
     return replay
+
+
+def broken_history(thread_id: str) -> StorageError:
+    return StorageError(
+        f"The history of thread {thread_id} is broken: each checkpoint holds only its new messages, and earlier ones "
+        "are gone. Restore them, or begin a new thread. Free space with the saver's prune(), not by deleting rows; "
+        "a saver that keeps only its last checkpoint must have Shallow in its class name and be given to create_agent."
+    )
 
 
 def _skipped(code: int, packed: bytes) -> None:

@@ -16,9 +16,10 @@ from ..common import compat
 from ..common.errors import UsageError
 from ..common.sync_async import ASYNC
 from .database import Database
+from .history import keep_latest
 from .replay import replay_of
 from .serializer import DataOnly
-from .threads import Status, Threads
+from .threads import Threads
 
 T = TypeVar("T")
 _CHECKPOINT_FIELDS = {"v", "id", "channel_values", "channel_versions", "versions_seen"}
@@ -77,44 +78,39 @@ class SqliteCheckpointer(SqliteSaver):
             channel == START or channel.startswith(compat.TRIGGER_PREFIX) or (channel == TASKS and value)
             for channel, value in checkpoint["channel_values"].items()
         )
-        with self._indexing(config, "interrupted" if unfinished else "done"):
+        where = config.get("configurable", {})
+        is_root = not where.get("checkpoint_ns")
+        # A run's message and its answer are flushed. The steps between them can be made again.
+        with self.database.transaction(flush=is_root and (metadata.get("source") != "loop" or not unfinished)):
+            if is_root:
+                # "interrupted" is what a live run's thread is if the process dies; a pause is "waiting".
+                self.threads.set_status(str(where["thread_id"]), "interrupted" if unfinished else "done")
             return super().put(config, checkpoint, metadata, new_versions)
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        first = writes[0][0] if writes else None
-        status = "waiting" if first == INTERRUPT else "interrupted" if first == RESUME else None
-        with self._indexing(config, status, task_id if first == INTERRUPT else None, writes):
+        where, written = config.get("configurable", {}), dict(writes)
+        thread_id, is_root = str(where["thread_id"]), not where.get("checkpoint_ns")
+        # The index changes in the same transaction, so that no crash parts the two.
+        with self.database.transaction(flush=INTERRUPT in written or RESUME in written):
+            if INTERRUPT in written:
+                self.threads.set_waiting(thread_id, task_id)
+            elif RESUME in written:
+                self.threads.set_answered(thread_id, task_id)
+            for channel, value in writes:
+                if is_root and channel == "messages":
+                    self.threads.add_said(thread_id, value)
             super().put_writes(config, writes, task_id, task_path)
-
-    @contextmanager
-    def _indexing(
-        self,
-        config: RunnableConfig,
-        status: Status | None,
-        pause: str | None = None,
-        writes: Sequence[tuple[str, Any]] = (),
-    ) -> Iterator[None]:
-        """Update the thread index in the same transaction as the block, so that no crash parts them."""
-        where = config.get("configurable", {})
-        with self.database.transaction():
-            if not where.get("checkpoint_ns"):
-                if status:
-                    self.threads.set_status(str(where["thread_id"]), status, pause)
-                for channel, value in writes:
-                    if channel == "messages":
-                        self.threads.add_said(str(where["thread_id"]), value)
-            yield
 
     def get_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Mapping[str, Any]:
         """As the stock method, which spends most of its time rebuilding checkpoints that it has no use for."""
+        if not config.get("configurable", {}).get("checkpoint_id") and (latest := self.get_tuple(config)):
+            config = latest.config
         where = config.get("configurable", {})
-        if not where.get("checkpoint_id"):
-            return super().get_delta_channel_history(config=config, channels=channels)
         histories, load = {}, self.serde.loads_typed
         for channel in channels:
-            place = where.get("checkpoint_ns", ""), where["checkpoint_id"]
+            place = where.get("checkpoint_ns", ""), where.get("checkpoint_id")
             replay = replay_of(self.database, str(where["thread_id"]), channel, *place)
             histories[channel] = {
                 "writes": [(task, channel, load((kind, value))) for task, kind, value in replay.writes]
@@ -129,6 +125,16 @@ class SqliteCheckpointer(SqliteSaver):
 
     def delete_thread(self, thread_id: str) -> None:
         self.threads.delete(str(thread_id))
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        """`keep_latest` gives up time travel, but keeps each thread's whole history and its ledger."""
+        if strategy not in ("keep_latest", "delete"):
+            raise UsageError(f'strategy must be "keep_latest" or "delete", not {strategy!r}.')
+        if strategy == "delete":
+            self.threads.delete(*map(str, thread_ids))
+        else:
+            for thread_id in map(str, thread_ids):
+                keep_latest(self, self.database, thread_id)
 
     async def run(self, function: Callable[..., T], /, *args: Any) -> T:
         return await ASYNC.offload(function, *args) if self.offload else function(*args)
@@ -159,3 +165,6 @@ class SqliteCheckpointer(SqliteSaver):
 
     async def adelete_thread(self, thread_id: str) -> None:
         await self.run(self.delete_thread, thread_id)
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await self.run(lambda: self.prune(thread_ids, strategy=strategy))

@@ -164,17 +164,33 @@ class Threads:
             *(thread_id, status, pause, time.time()),
         )
 
-    def delete(self, thread_id: str) -> None:
-        """Remove every trace of the thread. Refused while it runs."""
+    def set_waiting(self, thread_id: str, task_id: str) -> None:
+        """A sub-agent's pause reaches us again as that of each task around it, which holds no requests."""
+        row = self.by_id(thread_id)
+        is_passed_on = row and row.pause and not self.record(thread_id, records.pause(task_id))
+        self.set_status(thread_id, "waiting", row.pause if row and is_passed_on else task_id)
+
+    def set_answered(self, thread_id: str, task_id: str) -> None:
+        query = "UPDATE threads SET status = 'interrupted', pause = NULL, updated = ? WHERE id = ? AND pause = ?"
+        self.database.rows(query, time.time(), thread_id, task_id)
+
+    def interrupt_id(self, thread_id: str) -> str | None:
+        """LangGraph's id for the thread's pause, if that is a sub-agent's."""
+        row = self.by_id(thread_id)
+        return self.record(thread_id, records.interrupt_id(row.pause)) if row and row.pause else None
+
+    def delete(self, *thread_ids: str) -> None:
+        """Remove every trace of these threads. Refused for one that runs."""
         from .locks import hold_thread, remove_lock
 
-        with hold_thread(self.database.place, thread_id):
-            with self.database.transaction() as connection:
-                connection.execute("DELETE FROM threads WHERE id = ?", (thread_id,))
-                for table in ("checkpoints", "writes", "ledger", "said", "spans"):
-                    connection.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
-            if self.database.path:
-                remove_lock(self.database.path, thread_id)
+        for thread_id in thread_ids:
+            with hold_thread(self.database.place, thread_id):
+                with self.database.transaction() as connection:
+                    connection.execute("DELETE FROM threads WHERE id = ?", (thread_id,))
+                    for table in ("checkpoints", "writes", "ledger", "said", "spans"):
+                        connection.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
+                if self.database.path:
+                    remove_lock(self.database.path, thread_id)
         try:
             self.database.scrub()
         except StorageError as error:

@@ -7,8 +7,9 @@ import asyncio
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Collection, Coroutine, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import AbstractAsyncContextManager, contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache, partial
@@ -66,6 +67,19 @@ def run_sync(coroutine: Coroutine[Any, Any, T]) -> T:
         return done.value
     coroutine.close()
     raise RuntimeError("a coroutine in blocking mode waited for an event loop")
+
+
+@contextmanager
+def entered(manager: AbstractAsyncContextManager[T]) -> Iterator[T]:
+    """`async with`, for a manager that was given `BLOCKING`."""
+    value = run_sync(manager.__aenter__())
+    try:
+        yield value
+    except BaseException as error:
+        if not run_sync(manager.__aexit__(type(error), error, error.__traceback__)):
+            raise
+    else:
+        run_sync(manager.__aexit__(None, None, None))
 
 
 def in_thread(function: Callable[..., T], /, *args: Any) -> Future[T]:

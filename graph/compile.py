@@ -12,12 +12,13 @@ from langgraph.graph import StateGraph, add_messages
 from langgraph.prebuilt import ToolCallTransformer
 from typing_extensions import TypedDict
 
+from ..checkpoints.history import is_shallow
 from ..common import compat
 from ..middleware.small_models import for_small_model
 from ..nodes.context.window import estimate, text_tokens
 from ..nodes.hooks import Middleware
 from ..nodes.spec import AgentSpec
-from ..nodes.state import State
+from ..nodes.state import STORED_WHOLE, State
 from .guarded import GuardedGraph
 from .hooks import add_hooks
 from .loop import draw
@@ -39,6 +40,8 @@ def compile_graph(
     fields = get_type_hints(State, include_extras=True)
     if not spec.compaction:
         del fields["window"]
+    if is_shallow(checkpointer):
+        fields |= {name: hint for name, hint in STORED_WHOLE.items() if name in fields}
     state_schemas = [*(one.state_schema for one in middleware), *filter(None, [state_schema])]
     for schema in state_schemas:
         declared = get_type_hints(schema, include_extras=True)

@@ -97,9 +97,8 @@ def create_agent(
     spec = with_middleware(
         with_reviewer(spec, HumanInTheLoopMiddleware(interrupt_on)) if interrupt_on else spec, middleware
     )
-    # A misspelt name would let the real tool run unasked.
-    if not spec.around_tool and (unknown := (interrupt_on or {}).keys() - toolbox.by_name.keys()):
-        raise UsageError(f"interrupt_on names {sorted(unknown)}, but the tools are {sorted(toolbox.by_name)}.")
+    if not spec.around_tool:
+        toolbox.check_names(interrupt_on or {})
     return compile_graph(
         spec,
         middleware=middleware,

@@ -5,8 +5,9 @@ One live run a thread; each step stored before the next starts; no stale answer 
 
 import sqlite3
 from collections.abc import AsyncIterator, Hashable, Iterator
-from contextlib import ExitStack, aclosing, closing, contextmanager
+from contextlib import AsyncExitStack, aclosing, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeGuard, cast
 from uuid import uuid4
@@ -18,21 +19,23 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.constants import START
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Command, Overwrite
+from langgraph.types import Command, Overwrite, StateSnapshot
 from pydantic import ValidationError
 
-from ..checkpoints.ledger import REAL_SAVER
+from ..checkpoints import postgres
+from ..checkpoints.history import check_whole
+from ..checkpoints.ledger import HELD, REAL_SAVER
 from ..checkpoints.locks import hold_thread
 from ..checkpoints.records import HANDED_OVER
 from ..checkpoints.saver import SqliteCheckpointer
 from ..common import compat
 from ..common.errors import RefusedAnswer, ThreadBusy
-from ..common.sync_async import ASYNC, BLOCKING, Mode, run_sync
+from ..common.sync_async import ASYNC, BLOCKING, Mode, entered, run_sync
+from ..nodes.calls.effects import digest
 from ..nodes.model import BRANCH
 from ..nodes.state import as_messages, last_turn, with_ids
+from .nested import STORED, as_child
 
-# A `configurable` key: the caller holds the thread already.
-HELD = "__pawl_held"
 # LangGraph's default pool would run only as many calls at once as there are cores, plus four.
 PARALLEL_CALLS = 128
 _CLOSING_SECONDS = 0.05
@@ -42,7 +45,7 @@ _FILE_OF_DATABASE = "PRAGMA database_list"
 class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:  # pyright: ignore[reportIncompatibleMethodOverride]
         at_pause: list[Any] = []
-        with ExitStack() as run:
+        with entered(AsyncExitStack()) as run:
             input, config = run_sync(self._admit(BLOCKING, run, input, config, options))
             for chunk in run.enter_context(closing(cast(Any, super().stream(input, config, **options)))):
                 if at_pause or _shows_pause(chunk):
@@ -54,7 +57,7 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:  # pyright: ignore[reportIncompatibleMethodOverride]
         at_pause: list[Any] = []
-        with ExitStack() as run:
+        async with AsyncExitStack() as run:
             input, config = await self._admit(ASYNC, run, input, config, options)
             async with aclosing(cast(Any, super().astream(input, config, **options))) as chunks:
                 async for chunk in chunks:
@@ -65,8 +68,26 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         for chunk in at_pause:
             yield chunk
 
+    def get_state(self, config: RunnableConfig, **options: Any) -> StateSnapshot:  # pyright: ignore[reportIncompatibleMethodOverride]
+        run_sync(self._check_history(BLOCKING, config))
+        return super().get_state(config, **options)
+
+    async def aget_state(self, config: RunnableConfig, **options: Any) -> StateSnapshot:  # pyright: ignore[reportIncompatibleMethodOverride]
+        await self._check_history(ASYNC, config)
+        return await super().aget_state(config, **options)
+
+    async def _check_history(self, mode: Mode, config: RunnableConfig, saved: CheckpointTuple | None = None) -> None:
+        """Our own saver checks as it reads."""
+        saver = config.get("configurable", {}).get(compat.CHECKPOINTER, self.checkpointer)
+        if not isinstance(saver, BaseCheckpointSaver) or isinstance(saver, SqliteCheckpointer):
+            return
+        if "thread_id" in config.get("configurable", {}) and (
+            saved := saved or await mode.call(saver, "get_tuple", config)
+        ):
+            await check_whole(mode, saver, saved)
+
     async def _admit(
-        self, mode: Mode, run: ExitStack, input: Any, given: RunnableConfig | None, options: dict[str, Any]
+        self, mode: Mode, run: AsyncExitStack, input: Any, given: RunnableConfig | None, options: dict[str, Any]
     ) -> tuple[Any, RunnableConfig]:
         """Hold the thread for as long as `run` is open, and return the input and config to run with."""
         config = compat.ensure_config(self.config, given)
@@ -82,7 +103,10 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             return input, given
         options["durability"] = "sync"
         if compat.TASK_ID in where:
-            # A node of a larger graph: the thread is that graph's to guard.
+            # Inside a larger graph, whose thread it is.
+            agent = digest(self.name, [*getattr(self.nodes["tools"].bound, "tools_by_name", ())])[:16]
+            given["configurable"] = await run.enter_async_context(as_child(mode, saver, config, agent, input))
+            await self._check_history(mode, given)
             return input, given
 
         place: RunnableConfig = {"configurable": {**where, "checkpoint_ns": ""}}
@@ -90,14 +114,23 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         if not where.get(HELD):
             await _hold(mode, run, where.get(REAL_SAVER, saver), str(where["thread_id"]), patient=not is_answer)
         saved: CheckpointTuple | None = await mode.call(saver, "get_tuple", place)
+        if saved:
+            await self._check_history(mode, place, saved)
+        given["configurable"] = {**given.get("configurable", {}), HELD: True, STORED: {""}}
         if saved and (where.get("checkpoint_id") or saved.metadata.get("source") in ("update", "fork")):
             branch = uuid4().hex if where.get("checkpoint_id") and not is_answer else saved.checkpoint["id"]
-            given["configurable"] = {**given.get("configurable", {}), BRANCH: branch}
+            given["configurable"][BRANCH] = branch
         if is_answer:
             due = (saved and saved.checkpoint.get("updated_channels")) or ()
             if any(channel.startswith(compat.TRIGGER_PREFIX) and channel not in self.channels for channel in due):
                 raise RefusedAnswer('Other middleware made this pause. Pass it again, or invoke with {"messages": []}.')
-            return _addressed(cast(Any, input), saved, went_back=bool(where.get("checkpoint_id"))), given
+            # Our front ends show one pause at a time, though several sub-agents may wait.
+            shown = (
+                saver.threads.interrupt_id(str(where["thread_id"]))
+                if where.get(HELD) and isinstance(saver, SqliteCheckpointer)
+                else None
+            )
+            return _addressed(cast(Any, input), saved, shown, went_back=bool(where.get("checkpoint_id"))), given
         if _adds_messages(input) and saved and not where.get("checkpoint_id"):
             input = {**input, "messages": [*_unapplied(saved), *input["messages"]]}
         return input, given
@@ -115,12 +148,15 @@ def _marking_handed_over(messages: list[AnyMessage]) -> list[AnyMessage]:
     return [marked if message is turn.reply else message for message in messages]
 
 
-async def _hold(mode: Mode, run: ExitStack, saver: BaseCheckpointSaver, thread_id: str, *, patient: bool) -> None:
-    store = await _store_of(mode, saver)
-    locking = mode if getattr(saver, "offload", False) else BLOCKING
+async def _hold(mode: Mode, run: AsyncExitStack, saver: BaseCheckpointSaver, thread_id: str, *, patient: bool) -> None:
+    if postgres.is_postgres(saver):
+        take, locking = (await postgres.locks_of(mode, saver)).hold, mode
+    else:
+        take = partial(hold_thread, await _store_of(mode, saver))
+        locking = mode if getattr(saver, "offload", False) else BLOCKING
     for last_try in (not (patient and mode.is_async), True):
         try:
-            run.enter_context(await locking.offload(hold_thread, store, thread_id))
+            run.enter_context(await locking.offload(take, thread_id))
             return
         except ThreadBusy:
             if last_try:
@@ -142,7 +178,9 @@ async def _store_of(mode: Mode, saver: BaseCheckpointSaver) -> Path | Hashable:
     return Path(file).resolve() if file else id(saver)
 
 
-def _addressed(answer: Command[Any], saved: CheckpointTuple | None, *, went_back: bool) -> Command[Any]:
+def _addressed(
+    answer: Command[Any], saved: CheckpointTuple | None, shown: str | None, *, went_back: bool
+) -> Command[Any]:
     """Tie an answer to the pause that is open now. LangGraph would keep a loose one for whichever pause came next."""
     statuses = compat.read_task_statuses(saved.pending_writes or []).values() if saved else ()
     waiting = [
@@ -159,7 +197,7 @@ def _addressed(answer: Command[Any], saved: CheckpointTuple | None, *, went_back
                 f"The pause {min(stale)} was already answered, or is not this thread's. Waiting: {waiting}."
             )
         return answer
-    return replace(answer, resume={waiting[0]: resume}) if len(waiting) == 1 else answer
+    return replace(answer, resume={shown or waiting[0]: resume}) if shown or len(waiting) == 1 else answer
 
 
 def _unapplied(saved: CheckpointTuple) -> list[Any]:

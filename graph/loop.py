@@ -32,10 +32,11 @@ Route = Literal["model", "approval", "compact", "__end__"] | list[Send]
 
 
 def before_round(spec: AgentSpec, state: State) -> Literal["approval", "overtaken", "__end__"] | None:
-    """Why a new round cannot begin. Its first node asks, since an edge would see only one of the parallel results."""
+    """Why a new round cannot begin. Checked in its first node: a router after `tools` sees only one task's result."""
     turn = last_turn(state["messages"])
     if turn.open_calls:
-        # Overtaken calls are closed without running. The others were put off by a person, or are uncertain.
+        # Calls that a new message or a middleware's jump left unanswered are *overtaken*, and closed without running.
+        # The others were put off by a person, or are uncertain.
         return "overtaken" if turn.superseded or state.get("jump_to") == "model" else "approval"
     return "__end__" if spec.is_final(turn, state) else None
 

@@ -5,19 +5,21 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.errors import GraphInterrupt
 from langgraph.graph import END, StateGraph
 from langgraph.runtime import Runtime
 
 from ..checkpoints.ledger import ledger_for
+from ..checkpoints.records import OWN_ID
 from ..common import compat
 from ..common.compat import RunnableCallable
 from ..common.errors import UsageError
 from ..common.sync_async import ASYNC, BLOCKING, run_sync
 from ..nodes.hooks import Hook, with_changes_in_place
 from ..nodes.spec import AgentSpec, NodeContext
-from ..nodes.state import State
+from ..nodes.state import State, with_own_id
 
 Graph = StateGraph[Any, Any, Any, Any]
 Body = Callable[[AgentSpec, NodeContext, Any], Coroutine[Any, Any, object]]
@@ -71,6 +73,11 @@ def add_hook_node(graph: Graph, spec: AgentSpec, hook: Hook, guard: Callable[[St
             raise
         if isinstance(update, dict) and not may_jump:
             update = {name: value for name, value in update.items() if name != "jump_to"}
+        if isinstance(update, dict) and isinstance(added := update.get("messages"), list) and added:
+            # A hook may write a reply of its own, or rebuild the model's.
+            last = added[-1]
+            if isinstance(last, AIMessage) and last.tool_calls and OWN_ID not in last.response_metadata:
+                update = {**update, "messages": [*added[:-1], with_own_id(last)]}
         return with_changes_in_place(update, state["messages"], messages)
 
     graph.add_node(hook.node, node(run_hook, spec), trace_policy=compat.node_trace_policy(hook.middleware.trace_policy))

@@ -15,7 +15,6 @@ from ..checkpoints.records import NOTE
 from ..nodes.calls.toolbox import Toolbox
 from ..nodes.spec import AgentSpec, Handler, NodeContext
 from ..nodes.state import error_result, last_turn, note
-from ..tools.ask import ask_user
 from ..tools.traits import trait
 
 SHORT_PROMPT = (
@@ -35,8 +34,7 @@ def for_small_model(spec: AgentSpec) -> AgentSpec:
 
 
 def _is_simple(tool: BaseTool) -> bool:
-    # Given `ask_user`, a small model hands the user's own question back. It can still ask in its answer.
-    return not trait(tool, "advanced") and tool is not ask_user
+    return not trait(tool, "advanced")
 
 
 async def _read_before_acting(

@@ -4,19 +4,24 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, cast
 
+from langgraph.checkpoint.serde.types import RESUME
+from langgraph.errors import GraphInterrupt
 from langgraph.types import Command, interrupt
 from pydantic import AfterValidator, ValidationError
 
 from ..checkpoints import records
 from ..checkpoints.calls import attempts_at
+from ..checkpoints.ledger import HELD
 from ..checkpoints.records import HANDED_OVER, Ask, Grant, Request, Review
 from ..common import compat
 from ..common.events import Decided, report
+from .calls.children import Parent
 from .calls.effects import unknown_result
+from .calls.lost_replies import note_loss
 from .calls.pause import Answer, Decision, check_answer, pause_for, refusal_for
 from .calls.plan_progress import PlanProgress
 from .calls.results import messages_and_updates
-from .calls.review import grant_for, judge, latest_version, review, take_up_result
+from .calls.review import checked, grant_for, judge, latest_version, review, take_up_result
 from .spec import AgentSpec, NodeContext
 from .state import OpenCall, State, error_result, last_turn, marked, with_ids
 
@@ -25,17 +30,27 @@ _SKIPPED = "This call was not run."
 
 
 async def seek_approval(spec: AgentSpec, context: NodeContext, state: State) -> Command[Any] | list[Command[Any]]:
-    calls = {each.id: each async for each in _open_calls(spec, context, state)}
+    calls = [each async for each in _open_calls(spec, context, state)]
     if state.get("next_node") == "overtaken":
-        return await _close_overtaken(spec, context, state, [*calls.values()])
+        return await _close_overtaken(spec, context, state, calls)
+    return _onward(spec, await decide(spec, context, calls))
 
+
+async def decide(spec: AgentSpec, context: NodeContext, open_calls: Sequence[OpenCall]) -> list[tuple[OpenCall, Grant]]:
+    """How each call may go on. Pauses if any needs a person; one that they put off is left out."""
+    calls = {each.id: each for each in open_calls}
     reviewed = await _review_once(spec, context, [*calls.values()])
     grants, requests = dict(reviewed.settled), reviewed.requests
     if requests:
         # Checked before it is stored: a bad answer that was stored would block the pause for good.
-        checked = Annotated[Answer, AfterValidator(lambda answer: check_answer(spec.toolbox, requests, answer))]
+        schema = Annotated[Answer, AfterValidator(lambda answer: check_answer(spec.toolbox, requests, answer))]
         try:
-            answer = interrupt(pause_for(requests, spec.detailed_pauses), response_schema=cast(type[Answer], checked))
+            answer = interrupt(pause_for(requests, spec.detailed_pauses), response_schema=cast(type[Answer], schema))
+        except GraphInterrupt as pause:
+            if (parent := Parent.around(context.config)) and (task := context.runtime.execution_info):
+                await context.ledger.add(records.interrupt_id(task.task_id), pause.args[0][0].id)
+                parent.note_pause()
+            raise
         except ValidationError as error:
             # LangGraph leaves the pause open only for this very error. `GuardedGraph` raises the refusal in its place.
             raise error from refusal_for(error)
@@ -44,7 +59,7 @@ async def seek_approval(spec: AgentSpec, context: NodeContext, state: State) -> 
                 report(_event(request, decision["type"], "person"))
                 if grant := await _grant(spec, context, calls[request.call_id], request, decision):
                     grants[request.call_id] = grant
-    return _onward(spec, [(each, grants[call_id]) for call_id, each in calls.items() if call_id in grants])
+    return [(each, grants[call_id]) for call_id, each in calls.items() if call_id in grants]
 
 
 async def _open_calls(spec: AgentSpec, context: NodeContext, state: State) -> AsyncIterator[OpenCall]:
@@ -61,7 +76,7 @@ async def _open_calls(spec: AgentSpec, context: NodeContext, state: State) -> As
 
 
 async def _review_once(spec: AgentSpec, context: NodeContext, calls: Sequence[OpenCall]) -> Review:
-    """This node starts again when the answer comes. The answer must meet what was asked, whatever has changed since."""
+    """LangGraph reruns this node on resume. The stored review is used again, so an answer meets what was shown."""
     ledger, task = context.ledger, context.runtime.execution_info
     key = records.pause(task.task_id if task else "")
     if stored := await ledger.get(key):
@@ -73,20 +88,35 @@ async def _review_once(spec: AgentSpec, context: NodeContext, calls: Sequence[Op
         else:
             # A request that was put off keeps the preview that the person saw.
             reviewed.requests[at] = await ledger.keep(records.request(request.id), request)
-    return await ledger.keep(key, reviewed) if reviewed.requests else reviewed
+    if not reviewed.requests:
+        return reviewed
+    await _drop_earlier_answers(context)
+    return await ledger.keep(key, reviewed)
+
+
+async def _drop_earlier_answers(context: NodeContext) -> None:
+    """Someone's graph around us keeps an unkeyed answer for its whole step. It cannot be meant for a new request."""
+    where = context.config.get("configurable", {})
+    if HELD in where or not (saver := where.get(compat.CHECKPOINTER)):
+        return
+    compat.take_unkeyed_answer(where)
+    if root := where.get("checkpoint_map", {}).get(""):
+        place = {"configurable": {"thread_id": context.ledger.thread_id, "checkpoint_ns": "", "checkpoint_id": root}}
+        await context.mode.call(saver, "put_writes", place, [(RESUME, None)], compat.NULL_TASK_ID)
 
 
 async def _grant(
     spec: AgentSpec, context: NodeContext, call: OpenCall, request: Request, decision: Decision
 ) -> Grant | None:
     """What a person's decision allows. None if they must be asked again."""
-    is_uncertain = request.kind == "uncertain"
+    # A call that only resembles an uncertain one has not started itself.
+    is_uncertain = request.kind == "uncertain" and request.attempt > 0
     if is_uncertain and (decision["type"] == "reject" or not request.had_result):
         # A result that the person chose to keep, or that has come in since they were asked, is taken up.
         attempts = await attempts_at(context.ledger, call.key)
         if attempts.outputs:
             return take_up_result(attempts)
-    approved = Grant(request.attempt, request.edited, request.fingerprint, approved=True)
+    approved = Grant(attempt=request.attempt, edited=request.edited, fingerprint=request.fingerprint, approved=True)
     if decision["type"] == "approve":
         return approved
     if decision["type"] == "edit" and (edit := decision.get("edited_action")):
@@ -102,6 +132,7 @@ async def _grant(
         await context.ledger.add(records.later_edit(request.id), edit)
         return None
     if decision["type"] == "reject" and is_uncertain:
+        await note_loss(spec, context, call.state, call.edited(request.edited), "unknown before")
         reason = f" The user chose not to run it again: {why}" if (why := decision.get("message")) else ""
         return Grant(result=unknown_result(call.call, request.edited, reason))
     result = compat.answer_message(call.call, cast(Any, decision))
@@ -126,7 +157,10 @@ async def _close_overtaken(
 ) -> list[Command[Any]]:
     """These calls are not to run any more. Each gets its true result: recorded, unknown, or never run."""
     for each in calls:
-        request_id, _ = await latest_version(context, each, await attempts_at(context.ledger, each.key))
+        attempts = await attempts_at(context.ledger, each.key)
+        if attempts.count and not attempts.outputs and await checked(spec, context, each, attempts) is None:
+            await note_loss(spec, context, state, each.edited(attempts.edited), "unknown before")
+        request_id, _ = await latest_version(context, each, attempts)
         if request := await context.ledger.get(records.request(request_id)):
             report({**_event(request, "decline", "person"), "reason": "A new message came."})
     turn, outputs = last_turn(state["messages"]), []

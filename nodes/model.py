@@ -13,7 +13,7 @@ from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
 from ..checkpoints import records
-from ..checkpoints.records import OWN_ID, STOPPED
+from ..checkpoints.records import STOPPED
 from ..checkpoints.transcript import Transcript
 from ..common import compat
 from ..common.errors import UsageError
@@ -26,7 +26,7 @@ from .context import window as seen
 from .context.cut_off import StreamedArguments
 from .context.structured_output import Strategy
 from .spec import AgentSpec, NodeContext, wrapped
-from .state import State, error_result, history_stats, is_from_user, last_turn, note, with_ids
+from .state import State, error_result, history_stats, is_from_user, last_turn, note, with_ids, with_own_id
 
 # A `configurable` key: where this run left the thread's line of checkpoints, if it travelled in time.
 BRANCH = "__pawl_branch"
@@ -170,9 +170,8 @@ def _for_storing(message: Any, history: list[AnyMessage], why_stop: str | None) 
         return [AIMessage(text, id=message.id, usage_metadata=message.usage_metadata, response_metadata=marks)]
     if Transcript.of(history).position(message.id) is not None:
         message = message.model_copy(update={"id": str(uuid4())})
-    elif message.tool_calls and message.id and not message.id.startswith("lc_run-"):
-        # The provider chose this id, and may choose it again on another branch of the thread.
-        message = message.model_copy(update={"response_metadata": {**message.response_metadata, OWN_ID: str(uuid4())}})
+    if message.tool_calls:
+        message = with_own_id(message)
     if message.invalid_tool_calls:
         # Strict providers refuse a history that holds broken JSON, so the text moves to where it is not sent.
         emptied = [

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from secrets import token_urlsafe
 from typing import Annotated, Any, Literal, NotRequired, cast
 from uuid import uuid4
 
@@ -10,6 +11,7 @@ from langchain.agents.middleware.types import JumpTo, OmitFromInput, PrivateStat
 from langchain_core.messages import (
     AIMessage,
     AnyMessage,
+    BaseMessage,
     HumanMessage,
     InvalidToolCall,
     SystemMessage,
@@ -22,7 +24,7 @@ from langgraph.channels import DeltaChannel, EphemeralValue
 from typing_extensions import TypedDict
 
 from ..checkpoints.calls import CallState, state_of
-from ..checkpoints.records import CALL, HANDED_OVER, NOTE, STOPPED, UNTRUSTED, Edit, call_key
+from ..checkpoints.records import CALL, HANDED_OVER, NOTE, OWN_ID, STOPPED, UNTRUSTED, Edit, call_key
 from ..checkpoints.transcript import Transcript, merge
 from ..common.events import Outcome
 from ..models.chat.history import all_calls
@@ -41,6 +43,11 @@ def with_ids(update: Any) -> list[AnyMessage]:
     return [
         message if message.id else message.model_copy(update={"id": str(uuid4())}) for message in as_messages(update)
     ]
+
+
+def with_own_id(reply: AIMessage) -> AIMessage:
+    """Its calls are named by this. The id that it came with may come again, from a provider or a cache."""
+    return reply.model_copy(update={"response_metadata": {**reply.response_metadata, OWN_ID: token_urlsafe(12)}})
 
 
 def add_to_history(history: list[AnyMessage], updates: Sequence[Any]) -> list[AnyMessage]:
@@ -86,6 +93,13 @@ class State(TypedDict):
     ]
     # Stored once a change, and not again in every checkpoint.
     window: NotRequired[Annotated[Window, DeltaChannel(_latest, snapshot_frequency=1_000_000), PrivateStateAttr]]
+
+
+# The same fields for a saver that keeps only its last checkpoint, and so cannot replay changes.
+STORED_WHOLE = {
+    "messages": Annotated[list[AnyMessage], lambda history, update: add_to_history(history, [update])],
+    "window": NotRequired[Annotated[Window, PrivateStateAttr]],
+}
 
 
 @dataclass(frozen=True)
@@ -137,6 +151,16 @@ def last_turn(messages: Sequence[AnyMessage]) -> Turn:
     open_calls = [call for call in reply.tool_calls if call["id"] not in answered]
     is_handed_over = HANDED_OVER in reply.response_metadata
     return Turn(reply, results, open_calls, superseded=is_handed_over or any(map(is_from_user, since)))
+
+
+def messages_in(state: Any, key: str = "messages") -> list[AnyMessage]:
+    """Of any graph's state, which may be a dict, an object, or the list itself."""
+    found = (
+        state if isinstance(state, list) else state.get(key) if isinstance(state, dict) else getattr(state, key, None)
+    )
+    if isinstance(found, Transcript):
+        return found
+    return [message for message in found or () if isinstance(message, BaseMessage)]  # pyright: ignore[reportReturnType]
 
 
 def note(kind: str, text: str) -> HumanMessage:

@@ -6,27 +6,23 @@ from functools import partial
 from typing import Any, cast
 
 from langchain_core.messages import ToolCall, ToolMessage
-from langgraph.errors import GraphBubbleUp, is_invalid_resume
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolRuntime
 from langgraph.types import Command
 
 from ..checkpoints import records
-from ..checkpoints.calls import CallState, with_text
+from ..checkpoints.calls import CallState, attempts_at, with_text
 from ..checkpoints.records import Edit, Grant, Outputs
 from ..common import compat
-from ..common.errors import StorageError
 from ..common.events import ToolEnd, ToolStart, report
-from ..common.retry import retry
 from ..common.sync_async import Mode
-from ..tools.traits import Builtin, NothingDone, OutcomeUnknown, RunningCall, may_repeat, running_call, trait
-from .calls.effects import OUTCOME_UNKNOWN, NeverStarted, at_most_once, claim_of, digest, unknown_result
-from .calls.results import for_storing
+from ..tools.traits import Builtin, OutcomeUnknown, RunningCall, may_repeat, running_call, trait
+from .calls.children import PARENT, Parent
+from .calls.effects import OUTCOME_UNKNOWN, at_most_once, claim_of, still_running
+from .calls.executor import run_wrapped
+from .calls.lost_replies import earlier_loss, public_key, task_of
 from .calls.toolbox import is_blocking
-from .spec import AgentSpec, MissingHook, NodeContext, wrapped
-from .state import OpenCall, State, error_result, history_stats, last_turn, marked
-
-# An event loop keeps only weak references to its tasks.
-_overdue: set[Any] = set()
+from .spec import AgentSpec, NodeContext
+from .state import OpenCall, State, error_result, history_stats, last_turn, marked, messages_in
 
 # What a `Send` holds: one call, with its `grant` if it came by way of the approval node.
 Sent = list[dict[str, Any]]
@@ -47,25 +43,33 @@ def unpack(context: NodeContext, sent: Sent) -> tuple[OpenCall, Grant]:
 async def perform(spec: AgentSpec, context: NodeContext, open_call: OpenCall, grant: Grant) -> Outputs | None:
     """Run a call that is free to run. None if its outcome is uncertain."""
     call = open_call.edited(grant.edited)
-    request = _request(spec, context, open_call.state, call)
+    repeatable = may_repeat(spec.toolbox.by_name.get(call["name"]))
+    if not repeatable and await _must_ask(spec, context, open_call, grant):
+        return None
+    finished = (await attempts_at(context.ledger, open_call.key)).finished if grant.attempt else 0
+    parent = Parent(f"{open_call.key}/{finished}", context.config, task_of(context, open_call.state))
+    request = _request(spec, context, open_call.state, call, parent)
 
     async def effect() -> Outputs:
         running_call.set(_running_call(context, open_call, grant))
-        outputs = await _outputs(spec, context, request)
+        if not repeatable and (outer := Parent.around(context.config)):
+            await outer.add_effect(context.mode, context.ledger, open_call.key, call)
+        outputs = await run_wrapped(spec, context, open_call.key, request, parent)
         return [_with_edit(spec, output, request, open_call) for output in outputs] if grant.edited else outputs
 
-    if repeatable := may_repeat(request.tool):
+    if repeatable:
         if not (trait(request.tool, "read_only") or isinstance(request.tool, Builtin)):
             await context.ledger.add(records.repeatable_start(open_call.key), claim_of(call, grant.edited))
         work = effect()
     else:
-        work = at_most_once(context.ledger, open_call.key, grant.attempt, claim_of(call, grant.edited), effect)
+        claim, was_in_child = claim_of(call, grant.edited), partial(parent.was_in_child, context.mode)
+        work = at_most_once(context.ledger, open_call.key, grant.attempt, claim, effect, was_in_child)
     own_limit = trait(request.tool, "timeout")
     seconds = spec.tool_timeout if own_limit is None else own_limit
     report(start := ToolStart(type="tool_start", id=open_call.id, tool=call["name"], args=call["args"]))
     started = time.perf_counter()
     try:
-        outputs = await _within(seconds, context.mode, work, can_cancel=not is_blocking(request.tool))
+        outputs = await _within(seconds, context.mode, open_call.key, work, can_cancel=not is_blocking(request.tool))
     except OutcomeUnknown as error:
         if repeatable:
             outputs = [error_result(call, f"Error: {error}")]
@@ -76,10 +80,17 @@ async def perform(spec: AgentSpec, context: NodeContext, open_call: OpenCall, gr
     return outputs
 
 
+async def _must_ask(spec: AgentSpec, context: NodeContext, call: OpenCall, grant: Grant) -> bool:
+    """Whether a new call might repeat one whose reply was lost, and no person has seen it."""
+    if grant.approved or grant.edited or not await earlier_loss(spec, context, call.state, call.call):
+        return False
+    return not await context.ledger.get(records.claim(call.key, 0))
+
+
 def _running_call(context: NodeContext, call: OpenCall, grant: Grant) -> RunningCall:
-    thread_id, task = context.ledger.thread_id, history_stats(call.state["messages"]).task
+    thread_id, task = context.ledger.thread_id, history_stats(messages_in(call.state)).task
     return RunningCall(
-        key=digest(thread_id, call.key)[:32],
+        key=public_key(context, call.key),
         thread_id=thread_id,
         fingerprint=grant.fingerprint,
         task=(task and task.id) or "",
@@ -114,12 +125,13 @@ def _end_event(start: ToolStart, outputs: Outputs | None, seconds: float) -> Too
     )
 
 
-def _request(spec: AgentSpec, context: NodeContext, state: State, call: ToolCall) -> ToolCallRequest:
+def _request(spec: AgentSpec, context: NodeContext, state: State, call: ToolCall, parent: Parent) -> ToolCallRequest:
     runtime: ToolRuntime[Any, Any] = ToolRuntime(
         state=state,
         tool_call_id=call["id"],
         config={
             **context.config,
+            "configurable": {**context.config.get("configurable", {}), PARENT: parent},
             "metadata": {**context.config.get("metadata", {}), compat.TOOL_CALL_ID_KEY: call["id"]},
         },
         context=context.runtime.context,
@@ -132,76 +144,15 @@ def _request(spec: AgentSpec, context: NodeContext, state: State, call: ToolCall
     return ToolCallRequest(call, spec.toolbox.by_name.get(call["name"]), state, runtime)
 
 
-async def _outputs(spec: AgentSpec, context: NodeContext, request: ToolCallRequest) -> Outputs:
-    """Run the call inside its wrappers, and make what comes back fit to be stored."""
-    call, executor = request.tool_call, _Executor(spec, context)
-    try:
-        returned = await wrapped(context, spec.around_tool, executor)(request)
-    except NothingDone as refusal:
-        returned = error_result(call, f"Error: {refusal}")
-    except (Exception, SystemExit) as error:
-        if isinstance(error, GraphBubbleUp | OutcomeUnknown):
-            raise
-        executor.raise_if_unknown()
-        if spec.on_tool_error == "raise" or isinstance(error, StorageError | MissingHook) or is_invalid_resume(error):
-            if request.tool and not executor.has_started and not may_repeat(request.tool):
-                raise NeverStarted from error
-            raise
-        returned = error_result(call, f"Error: {type(error).__name__}: {error}")
-    executor.raise_if_unknown()
-    outputs = returned if isinstance(returned, list) else [returned]
-    return [await for_storing(spec, context, request.tool, output) for output in outputs]
-
-
-class _Executor:
-    """The innermost handler. Retries, ours or a middleware's, reach only a tool that may be repeated."""
-
-    def __init__(self, spec: AgentSpec, context: NodeContext) -> None:
-        self._spec, self._mode, self._can_pause = spec, context.mode, context.ledger.durable
-        # By call: what a side effect returned or raised, which is all that another try gets.
-        self._outcomes: dict[str, object] = {}
-
-    @property
-    def has_started(self) -> bool:
-        return bool(self._outcomes)
-
-    def raise_if_unknown(self) -> None:
-        """Whatever a wrapper has made of it, nobody knows what became of a side effect that timed out."""
-        for outcome in self._outcomes.values():
-            if isinstance(outcome, OutcomeUnknown) or (self._can_pause and _is_timeout(outcome)):
-                raise OutcomeUnknown(str(outcome))
-
-    async def __call__(self, request: ToolCallRequest) -> object:
-        execute = partial(self._spec.toolbox.execute, self._mode, request)
-        if may_repeat(request.tool):
-            transient = (ConnectionError, TimeoutError)
-            return await retry(self._mode, execute, retries=self._spec.tool_retries, on=transient)
-        same = repr(request.tool_call)
-        if same not in self._outcomes or isinstance(self._outcomes[same], NothingDone):
-            # Stands if a middleware cancels this attempt and then tries again.
-            self._outcomes[same] = unknown_result(request.tool_call, None)
-            try:
-                self._outcomes[same] = await execute()
-            except Exception as error:
-                self._outcomes[same] = error
-        if isinstance(outcome := self._outcomes[same], Exception):
-            raise outcome
-        return outcome
-
-
-def _is_timeout(outcome: object) -> bool:
-    """Whether the tool stopped waiting for an answer. Each HTTP library has a class of its own for that."""
-    names = " ".join(kind.__name__ for kind in type(outcome).__mro__)
-    return isinstance(outcome, Exception) and "Timeout" in names and "ConnectTimeout" not in names
-
-
 def as_update(outputs: Outputs) -> Any:
     if not any(isinstance(output, Command) for output in outputs):
         return {"messages": outputs}
     return [output if isinstance(output, Command) else {"messages": [output]} for output in outputs]
 
 
-async def _within(seconds: float | None, mode: Mode, work: Coroutine[Any, Any, Any], *, can_cancel: bool) -> Any:
+async def _within(
+    seconds: float | None, mode: Mode, key: str, work: Coroutine[Any, Any, Any], *, can_cancel: bool
+) -> Any:
     """Stop waiting after `seconds`. Work that cannot be cancelled goes on, so that its late result is recorded."""
     if not seconds and (can_cancel or not mode.is_async):
         return await work
@@ -212,7 +163,7 @@ async def _within(seconds: float | None, mode: Mode, work: Coroutine[Any, Any, A
         raise OutcomeUnknown(f"the call timed out after {seconds:g} seconds.")
     finally:
         if not running.done():
-            _overdue.add(running)
-            running.add_done_callback(_overdue.discard)
+            still_running[running] = key
+            running.add_done_callback(still_running.pop)
             if can_cancel:
                 running.cancel()

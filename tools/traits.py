@@ -16,6 +16,7 @@ from ..policy.action import Action
 
 AnyTool = TypeVar("AnyTool", bound=Callable[..., Any] | BaseTool)
 _PUBLIC_TRAITS = ("read_only", "safe_to_repeat", "timeout", "advanced")
+_CHECK = "pawl_check"
 
 
 class NothingDone(Exception):
@@ -37,6 +38,8 @@ class Output:
     failed: bool = False
     # The text is one page of something longer.
     is_partial: bool = False
+    # The work was stopped at a time limit, and may have taken effect.
+    timed_out: bool = False
 
 
 class _Arguments(BaseModel):
@@ -55,6 +58,8 @@ class Builtin(OwnTool, StructuredTool):
     """A tool that can say what a call would do. `assess` takes the call's arguments and changes nothing."""
 
     assess: Callable[..., Action] | None = None
+    # For a tool that can do anything: the argument that says which effect a call has.
+    effect_argument: str | None = None
 
     @classmethod
     def of(cls, function: Callable[..., Any], coroutine: Callable[..., Any] | None = None, **fields: Any) -> Self:
@@ -117,7 +122,7 @@ class RunningCall:
     id: str = ""
     # A later step of its plan takes its value.
     is_used: bool = False
-    # The reply whose writing made its arguments. Empty if they hold the values of earlier steps of a plan.
+    # The id of the model's reply that holds this call. Empty if its arguments hold the values of a plan's steps.
     reply: str = ""
 
 
@@ -146,6 +151,26 @@ def safe_to_repeat(tool: AnyTool) -> AnyTool:
     """Mark a side effect as harmless to do twice: it still asks first, but runs again after a crash."""
     _mark(tool, "safe_to_repeat")
     return tool
+
+
+def reconcile_with(check: Callable[..., Any]) -> Callable[[AnyTool], AnyTool]:
+    """Give a side effect a way to find out what became of a call, which Pawl tries before it asks a person.
+
+    `check(key, **args)` gets the call's `call_key()`. It returns the call's result if the effect happened, raises
+    `NothingDone` if it did not, and returns None if it cannot tell. It may be async.
+    """
+
+    def mark(tool: AnyTool) -> AnyTool:
+        # Not in the metadata, which is sent to tracers.
+        vars(tool)[_CHECK] = check
+        return tool
+
+    return mark
+
+
+def check_of(tool: BaseTool | None) -> Callable[..., Any] | None:
+    holders = (tool, getattr(tool, "func", None), getattr(tool, "coroutine", None))
+    return next(filter(None, (getattr(holder, _CHECK, None) for holder in holders)), None)
 
 
 def _mark(tool: object, name: str) -> None:

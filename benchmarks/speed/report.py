@@ -1,14 +1,14 @@
-"""The speed figures as Markdown and as a plot, and the targets that they are held to."""
+"""The speed figures as Markdown and as a plot."""
 
 import os
 import platform
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import asdict
 from importlib.metadata import distributions
 from pathlib import Path
 
-from subjects import OURS, PEERS, SUBJECTS
+from subjects import OURS, SUBJECTS
 from trials import WINDOW, Sizes
 
 # By measure and subject, in seconds or bytes.
@@ -42,68 +42,18 @@ def figure(results: Results, measure: str, subject: str) -> float | None:
     return results.get((measure, subject))
 
 
-@dataclass(frozen=True)
-class Target:
-    measure: str
-    words: str
-    bound: float
-    # With peers, their best figure must be `bound` times ours.
-    peers: Sequence[str] = ()
-    # With this measure, ours may be `bound` times it. With neither, `bound` is a plain limit.
-    share_of: str = ""
-
-    def verdict(self, results: Results, subject: str) -> str:
-        if (ours := figure(results, self.measure, subject)) is None:
-            return ""
-        if self.peers:
-            theirs = [each for peer in self.peers if (each := figure(results, self.measure, peer))]
-            if len(theirs) < len(self.peers):
-                return ""
-            shown, met = f"{min(theirs) / ours:.2f}×", min(theirs) / ours >= self.bound
-        elif self.share_of:
-            base = results[self.share_of, "langchain" if self.share_of == "import" else subject]
-            shown, met = f"{ours / base:.2f}×", ours / base <= self.bound
-        else:
-            shown, met = _shown(self.measure, ours), bool(ours) if self.measure == "intact" else ours < self.bound
-        return f"{shown}, {'met' if met else '**missed**'}"
-
-
-TARGETS = [
-    *(Target(f"short {mode}", "2× faster than `create_agent`", 2, ["langchain"]) for mode in MODES),
-    *(Target(f"short {mode}", "stretch: 2× faster than every peer", 2, PEERS) for mode in MODES),
-    *(Target(f"long {mode}", "4× faster than every peer", 4, PEERS) for mode in MODES),
-    Target("compacted", "at most 1.5× its own cost at {long} rounds", 1.5, share_of="long sync"),
-    Target("memory", "under 300 MB", 300e6),
-    Target("intact", "word for word", 1),
-    *(Target(f"chunk {mode}", "3× faster than `create_agent`", 3, ["langchain"]) for mode in MODES),
-    Target("database sync", "50× smaller than `create_agent`'s", 50, ["langchain"]),
-    Target("database sync", "2× smaller than deepagents'", 2, ["deepagents"]),
-    Target("reopen", "2× sooner than `create_agent`", 2, ["langchain"]),
-    *(Target(name, "at most 0.15× the import", 0.15, share_of="import") for name in ("help", "threads", "show")),
-    Target("run", "at most the import", 1, share_of="import"),
-    Target("request", "under 8 KB", 8e3),
-]
-
-
 def tables(results: Results, sizes: Sizes, repeats: int) -> str:
     subjects = [name for name in SUBJECTS if any(name == subject for _, subject in results)]
-    ours = [name for name in subjects if name in OURS]
     figures = [
         [_title(measure, sizes), *(_shown(measure, figure(results, measure, name)) for name in subjects)]
         for measure in MEASURES
         if any(measure == measured for measured, _ in results)
     ]
-    verdicts = [
-        [_title(target.measure, sizes), target.words.format(**asdict(sizes)), *cells]
-        for target in TARGETS
-        if any(cells := [target.verdict(results, name) for name in ours])
-    ]
     parts = [
         _table(["Measure", *(SUBJECTS[name].title for name in subjects)], figures),
-        _table(["Measure", "Target", *(SUBJECTS[name].title for name in ours)], verdicts) if verdicts else "",
         f"Medians of {repeats}. {_machine()}\n{', '.join(_versions())}.",
     ]
-    return "\n\n".join(filter(None, parts))
+    return "\n\n".join(parts)
 
 
 def write_page(page: Path, text: str) -> None:

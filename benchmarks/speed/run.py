@@ -1,4 +1,4 @@
-"""Pawl against its peers, each in a fresh process, with a scripted model. The method is in docs/speed.md."""
+"""Pawl against its peers, each in a fresh process, with a scripted model. The method is in benchmarks/README.md."""
 
 import argparse
 import json
@@ -108,7 +108,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--small", action="store_true", help="small sizes, to try the benchmark itself")
     parser.add_argument("--size", action="append", default=[], metavar="NAME=N", help=f"one of {asdict(Sizes())}")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the plot there")
-    parser.add_argument("--write", action="store_true", help="refresh docs/speed.md and docs/speed.svg")
+    parser.add_argument("--write", action="store_true", help="refresh README.md and speed.svg in benchmarks/")
     options = parser.parse_args()
     try:
         changes = {name: int(value) for name, value in (each.split("=") for each in options.size)}
@@ -142,11 +142,11 @@ def main() -> None:
             bench.reopen([subject for subject in subjects if subject in (*OURS, "langchain")])
         if "commands" in rows:
             bench.commands()
-    results, docs = bench.medians(), HERE.parents[1] / "docs"
+    results = bench.medians()
     print(text := tables(results, options.sizes, options.repeats))
     if options.write:
-        write_page(docs / "speed.md", text)
-    if picture := options.plot or (options.is_whole and docs / "speed.svg"):
+        write_page(HERE.parent / "README.md", text)
+    if picture := options.plot or (options.is_whole and HERE.parent / "speed.svg"):
         plot(results, options.sizes, picture)
     print(f"Took {time.monotonic() - bench.started:.0f} s.", file=sys.stderr)
 

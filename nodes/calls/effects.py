@@ -1,6 +1,6 @@
 """Never twice: a side effect is claimed in the ledger before it starts, and its outcome is entered when it ends.
 
-A claim with no outcome is *uncertain*. Only a person can allow the next attempt.
+A claim with no outcome is *uncertain*. Only a person, or the tool's own check, can allow the next attempt.
 """
 
 import hashlib
@@ -20,21 +20,32 @@ OUTCOME_UNKNOWN = (
     "It may or may not have taken effect. Do not call it again unless the user asks."
 )
 
+# The keys of calls that have passed their time limit, by future. This also keeps those tasks from being collected.
+still_running: dict[object, str] = {}
 
-class NeverStarted(Exception):
-    """A wrapper raised this error's cause before the effect began, so the call may simply be tried again."""
+
+class MayStartAgain(Exception):
+    """Its cause ends the run, but leaves no doubt: the effect never began, or it is a sub-agent's to finish."""
 
 
 async def at_most_once(
-    ledger: Ledger, key: str, attempt: int, claim: Claim, effect: Callable[[], Awaitable[Outputs]]
+    ledger: Ledger,
+    key: str,
+    attempt: int,
+    claim: Claim,
+    effect: Callable[[], Awaitable[Outputs]],
+    was_in_child: Callable[[], Awaitable[bool]],
 ) -> Outputs | None:
     """Run the effect, or return what it gave when it ran before. None if it must not run and there is no result."""
     while not await ledger.add(records.claim(key, attempt), claim):
         earlier, ending = await ledger.get(records.claim(key, attempt)), await ledger.get(records.outcome(key, attempt))
-        if not (earlier and ending and earlier.of == claim.of):
+        if not earlier or earlier.of != claim.of:
             return None
-        if not ending.paused:
+        if ending and not ending.paused:
             return ending.outputs
+        # A sub-agent keeps claims of its own, and goes on from where it stopped.
+        if not (ending or await ledger.get(records.claim(key, attempt + 1)) or await was_in_child()):
+            return None
         attempt += 1
     try:
         outputs = await effect()
@@ -42,7 +53,8 @@ async def at_most_once(
         # The tool called `interrupt()` itself. LangGraph's contract is that it then starts again from its top.
         await ledger.add(records.outcome(key, attempt), Ending(paused=True))
         raise
-    except NeverStarted as refusal:
+    except MayStartAgain as refusal:
+        # No real pause, but the same record: it allows the next attempt.
         await ledger.add(records.outcome(key, attempt), Ending(paused=True))
         error = refusal.__cause__
     else:

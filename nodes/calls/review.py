@@ -7,18 +7,28 @@ from langchain_core.messages import ToolCall
 
 from ...checkpoints import records
 from ...checkpoints.calls import Attempts, attempts_at
-from ...checkpoints.records import Ask, Edit, Grant, Request, Review
+from ...checkpoints.records import Ask, Edit, Ending, Grant, Request, Review
 from ...common.events import Decided, report
+from ...tools.traits import NothingDone, RunningCall, may_repeat, running_call
 from ..spec import AgentSpec, Allow, Forbid, NodeContext, Verdict
 from ..state import OpenCall, State, error_result
-from .effects import claim_of, digest
+from .children import Parent
+from .effects import claim_of, digest, still_running
+from .lost_replies import earlier_loss, reconciled
+from .results import for_storing
 
 _DESCRIPTIONS = {
     "no result": "This call started before and left no result, so it may or may not have taken effect. "
     "Approve to run it again; reject to tell the model that its outcome is unknown.",
     "ran before": "This call already ran: on another branch of the thread, or past its time limit. "
     "Approve to run it again; reject to keep its result.",
+    "failed before": "The same call failed earlier in this task, but may have taken effect all the same. "
+    "Approve to run it again; reject to leave it.",
+    "unknown before": "An earlier call like this one has an unknown outcome, so this one may repeat its effect. "
+    "Approve to run it; reject to leave it.",
 }
+# A call that its check finds undone is run again unasked, up to this many attempts.
+_ATTEMPTS_UNASKED = 3
 
 
 async def review(spec: AgentSpec, context: NodeContext, calls: Sequence[OpenCall]) -> Review:
@@ -34,8 +44,11 @@ async def review(spec: AgentSpec, context: NodeContext, calls: Sequence[OpenCall
             # The step ended just before a stop, and its plan has yet to note that.
             result.settled[call_id] = take_up_result(attempts)
             continue
-        if attempts.count and not isinstance(verdict, Forbid):
-            verdict = _uncertain(verdict, "ran before" if attempts.outputs else "no result")
+        if not isinstance(verdict, Forbid) and (cause := await _doubt(spec, context, each, attempts)):
+            if cause == "no result" and (grant := await _settled_by_check(spec, context, each, attempts)):
+                result.settled[call_id] = grant
+                continue
+            verdict = await _uncertain(context, each, attempts, verdict, cause)
         if isinstance(verdict, Allow):
             verdict = await _after_intent_check(context, verdict, request_id)
         if isinstance(verdict, Ask):
@@ -88,9 +101,52 @@ def take_up_result(attempts: Attempts) -> Grant:
     return Grant(attempts.count - 1, attempts.edited)
 
 
-def _uncertain(verdict: Allow | Ask, cause: str) -> Ask:
+async def _doubt(spec: AgentSpec, context: NodeContext, call: OpenCall, attempts: Attempts) -> str | None:
+    """Why running this call might repeat an effect."""
+    if attempts.count:
+        return "ran before" if attempts.outputs else "no result"
+    if may_repeat(spec.toolbox.by_name.get(call.call["name"])):
+        return None
+    return await earlier_loss(spec, context, call.state, call.call)
+
+
+async def checked(spec: AgentSpec, context: NodeContext, call: OpenCall, attempts: Attempts) -> bool | None:
+    """Ask the tool's check whether the last attempt took effect. If it did, its result is entered in the ledger."""
+    ran = call.edited(attempts.edited)
+    try:
+        result = await reconciled(spec, context, call.key, ran)
+    except NothingDone:
+        return None if call.key in [*still_running.values()] else False
+    if result is None:
+        return None
+    running_call.set(RunningCall(key="", is_used=call.is_used))
+    outputs = [await for_storing(spec, context, spec.toolbox.by_name[ran["name"]], result)]
+    await context.ledger.add(records.outcome(call.key, attempts.count - 1), Ending(outputs))
+    return True
+
+
+async def _settled_by_check(spec: AgentSpec, context: NodeContext, call: OpenCall, attempts: Attempts) -> Grant | None:
+    """The claim shows that this very call was allowed, so one that had no effect needs no new approval."""
+    took_effect = await checked(spec, context, call, attempts)
+    if took_effect:
+        return take_up_result(attempts)
+    may_run = took_effect is False and attempts.count < _ATTEMPTS_UNASKED
+    return Grant(attempts.count, attempts.edited) if may_run else None
+
+
+async def _uncertain(context: NodeContext, call: OpenCall, attempts: Attempts, verdict: Allow | Ask, cause: str) -> Ask:
     ask = verdict if isinstance(verdict, Ask) else Ask(description="", fingerprint=verdict.fingerprint)
-    return replace(ask, kind="uncertain", description=_DESCRIPTIONS[cause], cause=cause, rule=None)
+    inside = Parent(f"{call.key}/{attempts.finished}", context.config)
+    ran = await (Parent.around(context.config) or inside).what_ran(context.mode, apart_from=call.key)
+    return replace(
+        ask,
+        kind="uncertain",
+        description=_DESCRIPTIONS[cause],
+        preview=ask.preview or ran,
+        allowed=[*dict.fromkeys([*ask.allowed, "reject"])],
+        cause=cause,
+        rule=None,
+    )
 
 
 async def _after_intent_check(context: NodeContext, allow: Allow, request_id: str) -> Allow | Ask:

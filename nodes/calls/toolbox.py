@@ -1,7 +1,7 @@
 """The tools of one agent: finds one, checks its arguments and runs it."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from langchain_core.messages import ToolCall
@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from ...checkpoints.records import Grant
 from ...common import compat
+from ...common.errors import UsageError
 from ...common.sync_async import Mode, background_loop
 from ...tools.traits import check_parameters, trait
 from ..state import error_result
@@ -21,9 +22,11 @@ TRY_AGAIN = "Fix them and call it again."
 
 
 class Toolbox:
-    def __init__(self, tools: Sequence[BaseTool | Callable[..., Any] | dict[str, Any]] = ()) -> None:
+    def __init__(
+        self, tools: Sequence[BaseTool | Callable[..., Any] | dict[str, Any]] = (), messages_key: str = "messages"
+    ) -> None:
         # LangGraph's node does not run our calls: it only injects arguments and checks what a tool returns.
-        self.tool_node = ToolNode([tool for tool in tools if not isinstance(tool, dict)])
+        self.tool_node = ToolNode([tool for tool in tools if not isinstance(tool, dict)], messages_key=messages_key)
         self.by_name = self.tool_node.tools_by_name
         for tool in self.by_name.values():
             check_parameters(tool)
@@ -31,6 +34,11 @@ class Toolbox:
         self.offered = [*self.by_name.values(), *(tool for tool in tools if isinstance(tool, dict))]
         self.planners = {name for name, tool in self.by_name.items() if trait(tool, "plan")}
         self.direct = {name for name, tool in self.by_name.items() if tool.return_direct}
+
+    def check_names(self, interrupt_on: Collection[str]) -> None:
+        """A misspelt name would let the real tool run unasked."""
+        if unknown := {*interrupt_on} - self.by_name.keys():
+            raise UsageError(f"interrupt_on names {sorted(unknown)}, but the tools are {sorted(self.by_name)}.")
 
     def send(self, call: ToolCall, grant: Grant | None = None) -> Send:
         """A task of its own for one call."""

@@ -30,6 +30,17 @@ SOURCE = {
 # For each name that compat exports: its parameters, or the value of a constant.
 EXPORTED = {
     "CHECKPOINTER": "__pregel_checkpointer",
+    "DURABILITY": "__pregel_durability",
+    "NULL_TASK_ID": "00000000-0000-0000-0000-000000000000",
+    "RUNTIME": "__pregel_runtime",
+    "calls_in": "self, input",
+    "combine_outputs": "self, outputs, input_type",
+    "in_namespace": "where, namespace, *, resuming",
+    "next_namespace": "where",
+    "postgres_cursor": "saver",
+    "snapshot_value": "seed",
+    "state_in": "self, input, config",
+    "take_unkeyed_answer": "where",
     "LEAVE_STRICT_UNSET": "_leave_strict_unset",
     "READ_STATE": "__pregel_read_state",
     "TASK_ID": "__pregel_task_id",
@@ -66,6 +77,8 @@ METHODS = {
     "langchain_openai:ChatOpenAI._get_request_payload": "self, input_, *, stop=, **kwargs",
     "langchain_openai:ChatOpenAI._should_stream": "self, *, async_api, run_manager=, **kwargs",
     "langchain_openai:ChatOpenAI._use_responses_api": "self, payload",
+    "langgraph.checkpoint.postgres:PostgresSaver._cursor": "self, *, pipeline=",
+    "langgraph.checkpoint.postgres.aio:AsyncPostgresSaver._cursor": "self, *, pipeline=",
     "langgraph.store.sqlite:SqliteStore._cursor": "self, *, transaction=",
 }
 # Each format, and the dependency's own constant for it.

@@ -60,7 +60,9 @@ def shell_tools(
     hidden, granted = ([path.expanduser().absolute() for path in paths] for paths in ((home, *protected), writable))
     shell = _Shell(workspace.absolute(), hidden[0], hidden, granted, own_code_in(workspace))
     return [
-        Builtin.in_both_modes(shell.run_command, assess=shell.assess, metadata={"timeout": 0}),
+        Builtin.in_both_modes(
+            shell.run_command, assess=shell.assess, effect_argument="command", metadata={"timeout": 0}
+        ),
         safe_to_repeat(
             Builtin.in_both_modes(
                 shell.job, assess=lambda **_: Action("harmless"), metadata={"timeout": 0, "advanced": True}
@@ -193,7 +195,7 @@ def _result(job: Job, sandbox: SandboxPlan | None = None) -> Output:
     if job.background:
         return Output(text, lambda: job.id, failed=failed)
     # Read now, since the job's folder goes when the call ends.
-    return Output(text, partial(_value_of, job.stdout()), failed=failed)
+    return Output(text, partial(_value_of, job.stdout()), failed=failed, timed_out=job.exit_code is None)
 
 
 def _value_of(stdout: bytes) -> str:
