@@ -66,7 +66,8 @@ async def starting_alone() -> AsyncIterator[None]:
         raise UsageError(f"Cannot reach Postgres at DATABASE_URL: {why}") from None
     async with connection:
         # Poll, since a blocking lock would deadlock: CREATE INDEX CONCURRENTLY waits for every open statement.
-        while not (await (await connection.execute("SELECT pg_try_advisory_lock(%s)", [_STARTUP_LOCK])).fetchone())[0]:
+        query = "SELECT pg_try_advisory_lock(%s)"
+        while await (await connection.execute(query, [_STARTUP_LOCK])).fetchone() != (True,):
             await asyncio.sleep(0.2)
         yield
 
