@@ -2,9 +2,14 @@
 
 import os
 import time
+from typing import Any
 from uuid import uuid4
 
+from langchain_core.tools import StructuredTool
+
 import pawl
+
+SUBTASK = "Do your part."
 
 
 def log(*words: str) -> None:
@@ -15,8 +20,12 @@ def log(*words: str) -> None:
 def _work(label: str) -> str:
     log("start", label)
     time.sleep(0.05)
+    return _result("end", label)
+
+
+def _result(event: str, label: str) -> str:
     result = f"result-{uuid4().hex}"
-    log("end", label, result)
+    log(event, label, result)
     return result
 
 
@@ -34,6 +43,21 @@ def note(label: str) -> str:
 def pay(label: str) -> str:
     """A side effect that needs approval."""
     return _work(label)
+
+
+def delegating_to(child: Any) -> StructuredTool:
+    """The tool is no effect in itself: only what the child does is counted."""
+
+    def delegate(label: str) -> str:
+        """Have a sub-agent do the work."""
+        child.invoke({"messages": [("user", SUBTASK)]})
+        return _result("returned", label)
+
+    async def adelegate(label: str) -> str:
+        await child.ainvoke({"messages": [("user", SUBTASK)]})
+        return _result("returned", label)
+
+    return StructuredTool.from_function(delegate, adelegate)
 
 
 TOOLS = [look, note, pay]

@@ -3,30 +3,37 @@
 import argparse
 import itertools
 import math
+import multiprocessing
+import os
 import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[2] / "tests" / "support"))
-from subjects import COMMAND, LIBRARY, SUBJECTS
+import postgres
+from subjects import COMMAND, LANGCHAIN, LIBRARY, POSTGRES, SETTINGS, SUBJECTS, Subject
 from trial import FAULTS, PLACES, RACES, Trial
 
 CROWD = 16
 _ROWS = ("kills", *PLACES, "races", "racers refused", "effects", "uncertain calls", *FAULTS)
 
 
-def measure(subject: str, kills: int, races: int, seed: int, folder: Path) -> Counter[str]:
+def measure(subject: Subject, kills: int, races: int, seed: int, folder: Path) -> Counter[str]:
     counts: Counter[str] = Counter()
     seconds: dict[str, float] = {}
     numbers = itertools.count()
 
     def trial(kills: int = 0, race: str | None = None) -> None:
-        one = Trial(subject, Path(tempfile.mkdtemp(dir=folder)), f"{seed}.{next(numbers)}", seconds)
+        name = f"{seed}.{next(numbers)}"
+        one = Trial(subject, Path(tempfile.mkdtemp(dir=folder)), name, seconds)
         counts.update(one.run(kills, race))
         if faults := [fault for fault in FAULTS if one.counts[fault]]:
-            print(f"{subject}, {one.thread}, {race or 'kills'}: {', '.join(faults)}", *one.errors, file=sys.stderr)
+            print(f"{subject}, trial {name}, {race or 'kills'}: {', '.join(faults)}", *one.errors, file=sys.stderr)
+            if subject.agent != LANGCHAIN:
+                print(one.log.read_text(), file=sys.stderr)
 
     # An undisturbed run shows how long each action takes.
     trial()
@@ -39,7 +46,7 @@ def measure(subject: str, kills: int, races: int, seed: int, folder: Path) -> Co
 
 def crowd(folder: Path) -> int:
     """The errors and faults of many processes at once, each on a thread of its own, in one new database."""
-    trials = [Trial((COMMAND, LIBRARY)[number % 2], folder, f"crowd.{number}", {}) for number in range(CROWD)]
+    trials = [Trial(Subject((COMMAND, LIBRARY)[number % 2]), folder, f"crowd.{number}", {}) for number in range(CROWD)]
     with ThreadPoolExecutor(CROWD) as pool:
         counts = sum(pool.map(Trial.run, trials), Counter())
     errors = [error for trial in trials for error in trial.errors]
@@ -49,19 +56,29 @@ def crowd(folder: Path) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=1000, help="for Pawl's two ways in together")
-    parser.add_argument("--races", type=int, default=200, help="likewise; LangChain gets as many as each of them")
+    parser.add_argument("--kills", type=int, default=1000, help="for a pair of subjects: each gets half")
+    parser.add_argument("--races", type=int, default=200, help="likewise")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--settings", nargs="+", choices=SETTINGS, help="all; postgres only if DATABASE_URL is set")
     options = parser.parse_args()
+    settings = options.settings or [each for each in SETTINGS if each != POSTGRES or os.getenv("DATABASE_URL")]
+    if POSTGRES in settings and not os.getenv("DATABASE_URL"):
+        parser.error("set DATABASE_URL to a Postgres database in which a schema may be created")
+    subjects = [subject for subject in SUBJECTS if subject.setting in settings]
+    # The fork server is a new interpreter, and does not inherit sys.path.
+    os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
+    multiprocessing.set_forkserver_preload(["preloaded"])
     kills, races = math.ceil(options.kills / 2), math.ceil(options.races / 2)
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
-        columns = [*pool.map(lambda subject: measure(subject, kills, races, options.seed, Path(folder)), SUBJECTS)]
+    schema = postgres.own_schema() if POSTGRES in settings else nullcontext()
+    with schema, tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(len(subjects)) as pool:
+        columns = [*pool.map(lambda subject: measure(subject, kills, races, options.seed, Path(folder)), subjects)]
         errors = crowd(Path(folder))
-    print(f"| | {' | '.join(SUBJECTS)} |\n|---|---|---|---|")
+    print(f"| | {' | '.join(map(str, subjects))} |\n|---|{'---|' * len(subjects)}")
     for row in _ROWS:
         print(f"| {'… ' * (row in PLACES)}{row} | {' | '.join(str(counts[row]) for counts in columns)} |")
     print(f"\n{CROWD} processes on one database: {errors} errors")
-    return int(errors > 0 or any(counts[fault] for counts in columns[:2] for fault in FAULTS))
+    pawls = [counts for subject, counts in zip(subjects, columns, strict=True) if subject.agent != LANGCHAIN]
+    return int(errors > 0 or any(counts[fault] for counts in pawls for fault in FAULTS))
 
 
 if __name__ == "__main__":
