@@ -70,5 +70,4 @@ def keep_latest(saver: BaseCheckpointSaver, database: Database, thread_id: str) 
 
 
 def _counters(saved: CheckpointTuple) -> dict[str, tuple[int, int]]:
-    """By channel, its updates and the steps since it was last stored whole."""
-    return saved.metadata.get("counters_since_delta_snapshot") or {}
+    return saved.metadata.get(compat.DELTA_COUNTERS) or {}

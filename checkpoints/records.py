@@ -230,6 +230,11 @@ def outcome(call: str, attempt: int | str = "") -> Key[Ending]:
     return Key(f"outcome/{call}/{attempt}", Ending.load, is_compressed=True, is_flushed=True)
 
 
+def state_writes(call: str) -> Key[list[Any]]:
+    """What the call wrote to the graph's state directly, as pairs of a channel and a value."""
+    return Key(f"writes/{call}")
+
+
 def plan(call: str) -> Key[list[PlanStep]]:
     """The steps that a plan began with."""
     return Key(f"plan/{call}", lambda stored: [*map(PlanStep.load, stored)])

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
+from ..common.compat import DELTA_COUNTERS
 from ..common.errors import StorageError
 from .database import Database
 from .packing import unpack
@@ -29,6 +30,8 @@ _WRITES = """
     SELECT checkpoint_id, task_path, task_id, idx, type, value FROM writes
     WHERE thread_id = ? AND checkpoint_ns = ? AND channel = ? AND checkpoint_id BETWEEN ? AND ?
 """
+_ANY_WRITE = "SELECT 1 FROM writes WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?"
+_METADATA = "SELECT metadata FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?"
 
 
 @dataclass
@@ -61,6 +64,14 @@ def replay_of(
         span = (min(line, default=""), max(line, default=""))
         writes = connection.execute(_WRITES, (thread_id, namespace, channel, *span))
         in_order = sorted((line[write[0]], write) for write in writes if write[0] in line)
+        # With no writes of any kind at the oldest checkpoint, they may have been deleted. The newest one counts them.
+        if (
+            len(line) > 1
+            and not connection.execute(_ANY_WRITE, (thread_id, namespace, min(filter(None, line)))).fetchone()
+        ):
+            (metadata,) = connection.execute(_METADATA, (thread_id, namespace, before or span[1])).fetchone()
+            if len(in_order) < json.loads(metadata).get(DELTA_COUNTERS, {}).get(channel, [0])[0]:
+                raise broken_history(thread_id)
     replay.writes = [(task, kind, value) for _, (_, _, task, _, kind, value) in in_order]
     return replay
 

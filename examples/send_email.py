@@ -5,10 +5,12 @@
     python examples/send_email.py lunch "Ask ada@example.com to lunch on Friday"
 
 Kill it while it sends, and run `python examples/send_email.py lunch`: it asks before sending again.
+If SENT_MAILDIR names a Maildir in which your server keeps what it has accepted, it looks there before it asks.
 The command can use the same tool: `pawl run --tools examples/send_email.py TASK`.
 """
 
 import argparse
+import mailbox
 import os
 import smtplib
 import ssl
@@ -24,13 +26,23 @@ from langgraph.types import Command
 import pawl
 
 
+def look_in_sent_mail(key: str, to: str, **_: str) -> str | None:
+    """The call's result, if its mail is there."""
+    folder = os.environ.get("SENT_MAILDIR")
+    if folder and any(mail["Message-ID"] == _message_id(key) for mail in mailbox.Maildir(folder, create=False)):
+        return f"Sent to {to}."
+    # A copy may still be on its way. A check that is sure of no effect raises `pawl.NothingDone` here instead.
+    return None
+
+
+@pawl.reconcile_with(look_in_sent_mail)
 def send_email(to: str, subject: str, body: str) -> str:
     """Send a plain-text email."""
     mail = EmailMessage()
     mail["From"], mail["To"], mail["Subject"] = _setting("SMTP_FROM"), to, subject
     mail["Date"] = formatdate(localtime=True)
     # The key stays the same if a person has the call run again, so a mailbox can tell that it is the same mail.
-    mail["Message-ID"] = f"<{pawl.call_key()}@pawl.invalid>"
+    mail["Message-ID"] = _message_id(pawl.call_key())
     mail.set_content(body)
     with closing(smtplib.SMTP(_setting("SMTP_HOST"), int(os.environ.get("SMTP_PORT", 587)), timeout=60)) as server:
         if user := os.environ.get("SMTP_USER"):
@@ -39,7 +51,9 @@ def send_email(to: str, subject: str, body: str) -> str:
         try:
             refused = server.send_message(mail)
         except smtplib.SMTPServerDisconnected:
-            return "The server did not confirm, so the mail may or may not have gone. Do not send it again unasked."
+            raise pawl.OutcomeUnknown("The server hung up without confirming.") from None
+        except (smtplib.SMTPRecipientsRefused, smtplib.SMTPResponseException) as refusal:
+            raise pawl.NothingDone(f"The server refused the mail: {refusal}") from None
     return f"Sent, except to {', '.join(refused)}." if refused else f"Sent to {to}."
 
 
@@ -66,6 +80,10 @@ def main(thread: str, task: str | None) -> None:
 def _ask(request: dict[str, Any]) -> dict[str, str]:
     question = "It may have gone already. Send it again?" if request.get("kind") == "uncertain" else "Send it?"
     return {"type": "approve" if input(f"{request['args']}\n{question} [y/N] ").strip() == "y" else "reject"}
+
+
+def _message_id(key: str) -> str:
+    return f"<{key}@pawl.invalid>"
 
 
 def _setting(name: str) -> str:

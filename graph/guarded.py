@@ -34,6 +34,7 @@ from ..common.sync_async import ASYNC, BLOCKING, Mode, entered, run_sync
 from ..nodes.calls.effects import digest
 from ..nodes.model import BRANCH
 from ..nodes.state import as_messages, last_turn, with_ids
+from ..nodes.tools import ASKED_DURABILITY
 from .nested import STORED, as_child
 
 # LangGraph's default pool would run only as many calls at once as there are cores, plus four.
@@ -101,11 +102,14 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         saver = compat.saver_of(self, config)
         if not isinstance(saver, BaseCheckpointSaver) or "thread_id" not in where:
             return input, given
+        asked = (
+            {ASKED_DURABILITY: "sync"} if (options.get("durability") or where.get(compat.DURABILITY)) == "sync" else {}
+        )
         options["durability"] = "sync"
         if compat.TASK_ID in where:
             # Inside a larger graph, whose thread it is.
             agent = digest(self.name, [*getattr(self.nodes["tools"].bound, "tools_by_name", ())])[:16]
-            given["configurable"] = await run.enter_async_context(as_child(mode, saver, config, agent, input))
+            given["configurable"] = await run.enter_async_context(as_child(mode, saver, config, agent, input)) | asked
             await self._check_history(mode, given)
             return input, given
 
@@ -116,7 +120,7 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         saved: CheckpointTuple | None = await mode.call(saver, "get_tuple", place)
         if saved:
             await self._check_history(mode, place, saved)
-        given["configurable"] = {**given.get("configurable", {}), HELD: True, STORED: {""}}
+        given["configurable"] = {**given.get("configurable", {}), HELD: True, STORED: {""}, **asked}
         if saved and (where.get("checkpoint_id") or saved.metadata.get("source") in ("update", "fork")):
             branch = uuid4().hex if where.get("checkpoint_id") and not is_answer else saved.checkpoint["id"]
             given["configurable"][BRANCH] = branch

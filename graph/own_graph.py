@@ -9,7 +9,7 @@ START → approval ⇄ tools
 
 from collections.abc import Awaitable, Callable, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from operator import or_
 from typing import Annotated, Any, cast
@@ -20,6 +20,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph import prebuilt
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.serde.types import RESUME
 from langgraph.errors import ParentCommand
 from langgraph.graph import END, START, StateGraph
 from langgraph.prebuilt.tool_node import ToolCallRequest
@@ -27,12 +28,14 @@ from langgraph.types import Command, Send
 from pydantic import ValidationError
 from typing_extensions import TypedDict
 
+from ..checkpoints.ledger import ledger_for
 from ..checkpoints.records import Grant, Outputs
 from ..common import compat
 from ..common.errors import RefusedAnswer, UsageError
 from ..common.sync_async import ASYNC, BLOCKING, Mode, run_sync
 from ..nodes.approval import decide
 from ..nodes.calls.effects import digest
+from ..nodes.calls.state_writes import StateWrites
 from ..nodes.calls.toolbox import Toolbox
 from ..nodes.spec import AgentSpec, Handler, NodeContext
 from ..nodes.state import OpenCall, State, messages_in
@@ -46,6 +49,7 @@ from .wrappers import with_reviewer
 # A `configurable` key: the `_Job`.
 _JOB = "__pawl_job"
 _NO_MODEL: Any = None
+_NO_RUNTIME: Any = None
 
 
 class ToolNode(prebuilt.ToolNode):
@@ -134,6 +138,10 @@ def _stand_in(request: ToolCallRequest, execute: Handler) -> Any:
 class _Job:
     spec: AgentSpec
     calls: list[OpenCall]
+    # The `configurable` of the caller's node.
+    outer: dict[str, Any]
+    # The keys of the calls that got their outputs in this visit to that node.
+    performed: set[str] = field(default_factory=set)
 
 
 class _Progress(TypedDict):
@@ -146,7 +154,9 @@ async def _run_calls(
 ) -> Outputs:
     where, messages = config.get("configurable", {}), messages_in(state, messages_key)
     job = _Job(
-        spec, [OpenCall(call, _key(where, messages, call, at), cast(State, state)) for at, call in enumerate(calls)]
+        spec,
+        [OpenCall(call, _key(where, messages, call, at), cast(State, state)) for at, call in enumerate(calls)],
+        where,
     )
     tools = [spec.toolbox.by_name.get(call["name"]) for call in calls]
     saver, options = where.get(compat.CHECKPOINTER), {}
@@ -164,6 +174,8 @@ async def _run_calls(
         )
         where = {**compat.in_namespace(where, namespace, resuming=True), STORED: {namespace, *where["checkpoint_map"]}}
         options = {"durability": "sync"}
+    else:
+        where = {**where, compat.DURABILITY: "async"}
     inner: RunnableConfig = {"max_concurrency": PARALLEL_CALLS, **config, "configurable": {**where, _JOB: job}}
     try:
         done = await mode.call(_graph(is_stored=bool(options)), "invoke", {"outputs": {}}, inner, **options)
@@ -172,6 +184,10 @@ async def _run_calls(
         if isinstance(error.__cause__, RefusedAnswer):
             error.add_note(str(error.__cause__))
         raise
+    context = NodeContext(mode, config, _NO_RUNTIME, ledger_for(config, mode))
+    for call in job.calls:
+        if options and call.key not in job.performed:
+            await StateWrites(context, call.key).replay()
     return [output for call in job.calls for output in done["outputs"][call.key]]
 
 
@@ -197,12 +213,24 @@ async def _approval(_: AgentSpec, context: NodeContext, progress: _Progress) -> 
 async def _tools(_: AgentSpec, context: NodeContext, sent: tuple[str, dict[str, Any]]) -> _Progress | None:
     job: _Job = context.config.get("configurable", {})[_JOB]
     call = next(call for call in job.calls if call.key == sent[0])
+    own = context.config.get("configurable", {})
+
+    def send(writes: Sequence[tuple[str, Any]]) -> None:
+        for write in writes:
+            (own if write[0] == RESUME else job.outer).get(compat.SEND, own[compat.SEND])([write])
+
+    # To a tool, the graph's state is the caller's.
+    reading = {name: job.outer[name] for name in (compat.READ, compat.READ_STATE) if name in job.outer}
+    context = replace(context, config={**context.config, "configurable": {**own, **reading, compat.SEND: send}})
     try:
         outputs = await perform(job.spec, context, call, Grant.load(sent[1]))
     except ParentCommand as handoff:
         # From a graph inside the tool, which takes the caller's graph for its parent.
         outputs = [replace(handoff.args[0], graph=None)]
-    return {"outputs": {call.key: outputs}} if outputs else None
+    if not outputs:
+        return None
+    job.performed.add(call.key)
+    return {"outputs": {call.key: outputs}}
 
 
 @cache

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, cast
 
 from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolRuntime
 from langgraph.types import Command
 
@@ -20,9 +21,13 @@ from .calls.children import PARENT, Parent
 from .calls.effects import OUTCOME_UNKNOWN, at_most_once, claim_of, still_running
 from .calls.executor import run_wrapped
 from .calls.lost_replies import earlier_loss, public_key, task_of
+from .calls.state_writes import StateWrites
 from .calls.toolbox import is_blocking
 from .spec import AgentSpec, NodeContext
 from .state import OpenCall, State, error_result, history_stats, last_turn, marked, messages_in
+
+# A `configurable` key: what the caller asked for. Our own "sync" would break a graph in a tool that has no saver.
+ASKED_DURABILITY = "__pawl_durability"
 
 # What a `Send` holds: one call, with its `grant` if it came by way of the approval node.
 Sent = list[dict[str, Any]]
@@ -48,13 +53,16 @@ async def perform(spec: AgentSpec, context: NodeContext, open_call: OpenCall, gr
         return None
     finished = (await attempts_at(context.ledger, open_call.key)).finished if grant.attempt else 0
     parent = Parent(f"{open_call.key}/{finished}", context.config, task_of(context, open_call.state))
-    request = _request(spec, context, open_call.state, call, parent)
+    writes = StateWrites(context, open_call.key)
+    request = _request(spec, context, open_call.state, call, {PARENT: parent, compat.SEND: writes.send})
 
     async def effect() -> Outputs:
+        var_child_runnable_config.set(request.runtime.config)
         running_call.set(_running_call(context, open_call, grant))
         if not repeatable and (outer := Parent.around(context.config)):
             await outer.add_effect(context.mode, context.ledger, open_call.key, call)
         outputs = await run_wrapped(spec, context, open_call.key, request, parent)
+        await writes.record()
         return [_with_edit(spec, output, request, open_call) for output in outputs] if grant.edited else outputs
 
     if repeatable:
@@ -76,6 +84,8 @@ async def perform(spec: AgentSpec, context: NodeContext, open_call: OpenCall, gr
         else:
             told = error_result(call, f"Error: {error} {OUTCOME_UNKNOWN}", "unknown")
             outputs = None if context.ledger.durable else [told]
+    if outputs and not writes.is_recorded:
+        await writes.replay()
     report(_end_event(start, outputs, time.perf_counter() - started))
     return outputs
 
@@ -125,13 +135,16 @@ def _end_event(start: ToolStart, outputs: Outputs | None, seconds: float) -> Too
     )
 
 
-def _request(spec: AgentSpec, context: NodeContext, state: State, call: ToolCall, parent: Parent) -> ToolCallRequest:
+def _request(
+    spec: AgentSpec, context: NodeContext, state: State, call: ToolCall, own: dict[str, object]
+) -> ToolCallRequest:
+    where = context.config.get("configurable", {})
     runtime: ToolRuntime[Any, Any] = ToolRuntime(
         state=state,
         tool_call_id=call["id"],
         config={
             **context.config,
-            "configurable": {**context.config.get("configurable", {}), PARENT: parent},
+            "configurable": {**where, **own, compat.DURABILITY: where.get(ASKED_DURABILITY, "async")},
             "metadata": {**context.config.get("metadata", {}), compat.TOOL_CALL_ID_KEY: call["id"]},
         },
         context=context.runtime.context,

@@ -24,6 +24,8 @@ INTERRUPT_KEY, ERROR_KEY = "__interrupt__", "__error__"
 REMOVE_ALL = "__remove_all__"
 # Keys in a run's metadata, by which LangChain's streams tell agents and their calls apart.
 INTEGRATION_KEY, AGENT_NAME_KEY, TOOL_CALL_ID_KEY = "ls_integration", "lc_agent_name", "lc_tool_call_id"
+# In a checkpoint's metadata: by channel, its updates and the steps since it was last stored whole.
+DELTA_COUNTERS = "counters_since_delta_snapshot"
 # The stock serializer's msgpack extensions. The first two hold (module, class, argument or fields).
 EXT_CONSTRUCTOR, EXT_PYDANTIC, EXT_SNAPSHOT = 0, 5, 7
 

@@ -14,6 +14,7 @@ from langchain_core.tools import BaseTool
 from langgraph._internal._config import ensure_config
 from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER as CHECKPOINTER
 from langgraph._internal._constants import CONFIG_KEY_DURABILITY as DURABILITY
+from langgraph._internal._constants import CONFIG_KEY_READ as READ
 from langgraph._internal._constants import CONFIG_KEY_READ_STATE as READ_STATE
 from langgraph._internal._constants import (
     CONFIG_KEY_REPLAY_STATE,
@@ -22,6 +23,7 @@ from langgraph._internal._constants import (
     NULL_TASK_ID,
 )
 from langgraph._internal._constants import CONFIG_KEY_RUNTIME as RUNTIME
+from langgraph._internal._constants import CONFIG_KEY_SEND as SEND
 from langgraph._internal._constants import CONFIG_KEY_TASK_ID as TASK_ID
 from langgraph._internal._runnable import RunnableCallable
 from langgraph._internal._serde import collect_allowlist_from_schemas as collect_allowlist
@@ -78,8 +80,10 @@ __all__ = [
     "CHECKPOINTER",
     "DURABILITY",
     "NULL_TASK_ID",
+    "READ",
     "READ_STATE",
     "RUNTIME",
+    "SEND",
     "TASK_ID",
     "RunnableCallable",
     "SubagentTransformer",

@@ -32,6 +32,8 @@ EXPORTED = {
     "CHECKPOINTER": "__pregel_checkpointer",
     "DURABILITY": "__pregel_durability",
     "NULL_TASK_ID": "00000000-0000-0000-0000-000000000000",
+    "READ": "__pregel_read",
+    "SEND": "__pregel_send",
     "RUNTIME": "__pregel_runtime",
     "calls_in": "self, input",
     "combine_outputs": "self, outputs, input_type",

@@ -3,6 +3,7 @@ import runpy
 import subprocess
 import sys
 from email import message_from_bytes
+from mailbox import Maildir
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -73,8 +74,20 @@ def test_a_mail_that_a_person_sends_again_keeps_its_message_id(provider, mailbox
 def test_a_server_that_hangs_up_is_not_taken_for_a_failure(provider, mailbox):
     provider.add(LUNCH, say("Perhaps."))
     mailbox.hangs_up = True
-    pawl_json("run", "Ask Ada to lunch", "--tools", SEND_EMAIL, "--yes")
-    assert ("may or may not" in results_sent(provider)[0], len(mailbox.mails)) == (True, 1)
+    (request,) = pawl_json("run", "Ask Ada to lunch", "--tools", SEND_EMAIL, "--yes", code=3)["pending"]
+    assert (request["kind"], len(mailbox.mails)) == ("uncertain", 1)
+
+
+def test_a_mail_that_is_found_among_the_sent_needs_no_person(provider, mailbox, monkeypatch, tmp_path):
+    provider.add(LUNCH, say("Sent."))
+    sent = Maildir(tmp_path / "sent")
+    monkeypatch.setenv("SENT_MAILDIR", str(tmp_path / "sent"))
+    sender = start("run", "Ask Ada to lunch", "-t", "lunch", "--tools", SEND_EMAIL, "--yes")
+    wait_until(lambda: mailbox.mails)
+    sender.kill()
+    sent.add(mailbox.mails[0])
+    pawl_json("resume", "lunch")
+    assert (results_sent(provider), len(mailbox.mails)) == (["Sent to ada@example.com."], 1)
 
 
 def test_approval_behind_fastapi_outlives_the_app_and_is_taken_once(provider, workspace):

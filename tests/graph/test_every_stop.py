@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
+from deepagents import create_deep_agent
 from langchain.agents import create_agent as stock_create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, after_model, before_model
 from langchain_core.messages import ToolMessage
@@ -81,7 +82,7 @@ class RecordedWorld(World):
 
         def slow_put(*arguments):
             # So that a graph which does not wait for its steps to be stored runs ahead of them.
-            time.sleep(0.02)
+            time.sleep(0 if arguments[0]["configurable"]["checkpoint_ns"] else 0.04)
             return put(*arguments)
 
         self.saver.put = slow_put
@@ -158,9 +159,14 @@ def node(world):
     return graph.compile(world.saver)
 
 
+def deep_agent(world):
+    write = ("write_file", {"file_path": "/a.txt", "content": "hello"})
+    return world.agent([write, *to("a", "b", "c")], create=create_deep_agent, middleware=[pawl.NeverTwiceMiddleware()])
+
+
 NEED_APPROVAL = {approval: "abc", plan: "abc", hooks: "abc", node: "abc", sub_agents: "c"}
 # Another's graph does not wait for its message to be stored before it asks the model.
-OTHERS_GRAPHS = (handoff, middleware, node)
+OTHERS_GRAPHS = (handoff, middleware, node, deep_agent)
 
 
 def finish(world, graph, input, is_async):
@@ -201,6 +207,7 @@ def check_every_stop(scenario, is_async=False):
         assert {"a", "b", "c"} - {*paid} <= {handoff: {"b"}, plan: {"c"}}.get(scenario, set()), f"not paid {where}"
         assert [message.text for message in state["messages"] if message.type == "human"] == ["go"], where
         assert state["messages"][-1].text == "done", where
+        assert scenario is not deep_agent or state["files"], f"a file was lost {where}"
         for who in {*NEED_APPROVAL.get(scenario, "")} & {*paid}:
             assert ("approved", who) in world.events[: world.events.index(("paid", who))], where
 
@@ -209,6 +216,10 @@ def check_every_stop(scenario, is_async=False):
 @pytest.mark.parametrize("scenario", [parallel_calls, approval, plan, sub_agents, handoff, hooks, middleware, node])
 def test_the_promises_hold_at_every_stop(scenario, is_async):
     check_every_stop(scenario, is_async)
+
+
+def test_what_a_tool_wrote_to_the_state_survives_every_stop():
+    check_every_stop(deep_agent)
 
 
 def test_the_check_fails_without_the_claim(monkeypatch):

@@ -140,7 +140,7 @@ def test_agent_shows_and_answers_the_pauses_of_sub_agents_one_by_one(workspace):
     pay, paid = payer()
     child = pawl.create_agent(Script(lambda messages: to(messages[0].text)), [pay], interrupt_on={"pay": True})
     both = [("delegate", {"task": who}) for who in ("li", "wu")]
-    agent = pawl.Agent(model=Script(both), tools=[as_tool(child)], allow=["delegate"], intent_check=False)
+    agent = pawl.Agent(model=Script(both), tools=[as_tool(child)], yes=True)
     result, approved = agent.run("go"), []
     while result.status == "waiting":
         (request,) = result.pending

@@ -14,7 +14,7 @@ GO = {"messages": [("user", "go")]}
 
 
 class Script(BaseChatModel):
-    """The nth reply since the user's message is the nth step: text, a list of (tool, args), or a function for either."""
+    """Its nth reply to a task is the nth step: text, a list of (tool, args), or a function that gives either."""
 
     steps: Any
     on_request: Any = None
