@@ -40,6 +40,8 @@ class Attempts:
     outputs: Outputs | None = None
     # How many of the attempts gave a result.
     finished: int = 0
+    # The last one left no doubt, and may start again.
+    is_paused: bool = False
 
     @property
     def edited(self) -> Edit | None:
@@ -51,7 +53,8 @@ async def attempts_at(ledger: ReadsRecords, key: str) -> Attempts:
     while claim := await ledger.get(records.claim(key, attempts.count)):
         ending = await ledger.get(records.outcome(key, attempts.count))
         outputs = ending and ending.outputs
-        attempts = Attempts(attempts.count + 1, claim, outputs, attempts.finished + bool(outputs))
+        finished = attempts.finished + bool(outputs)
+        attempts = Attempts(attempts.count + 1, claim, outputs, finished, bool(ending and ending.paused))
     return attempts
 
 
@@ -71,7 +74,7 @@ def with_skipped(steps: Sequence[PlanStep], outcomes: dict[str, Outcome]) -> dic
         for step in steps
         if outcomes[step.id] == "pending" and any(outcomes[need] not in ("pending", "done") for need in step.needs)
     ]:
-        outcomes = outcomes | dict.fromkeys(skipped, "skipped")
+        outcomes = {name: "skipped" if name in skipped else outcome for name, outcome in outcomes.items()}
     return outcomes
 
 

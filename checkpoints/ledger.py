@@ -129,7 +129,7 @@ class _WritesLedger(_SaverLedger):
             row, _ = await postgres.query(
                 self._mode, self._saver, f"SELECT type, blob FROM checkpoint_writes WHERE {where}", *place
             )
-            stored = row and (row["type"], row["blob"])
+            stored = (row["type"], row["blob"]) if row else None
         return self._saver.serde.loads_typed(stored) if stored else [None, None]
 
 

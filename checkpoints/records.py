@@ -178,14 +178,17 @@ class ChildEvent(Record):
     """A line in the log of what the agents inside a call, or inside a node of someone's graph, have done."""
 
     # An `unrecorded` effect was made by an agent without a checkpointer, which cannot go on from where it stopped.
-    kind: Literal["started", "stopped", "effect", "unrecorded"]
+    kind: Literal["started", "paused", "stopped", "effect", "unrecorded"]
     # A run's checkpoint namespace, or a call's key.
     subject: str
     # For a run that was started directly: digests of the agent and of its input.
     agent: str = ""
     input: str = ""
-    # For an effect: the call, for a person to read.
+    # For a run: whether the agent has tools with side effects.
+    can_act: bool = False
+    # For an effect: the call, for a person to read; and a digest that identical calls share.
     text: str = ""
+    call: str = ""
 
 
 def _as_stored(stored: Any) -> Any:
@@ -270,6 +273,11 @@ def failed_intent_check(request_id: str) -> Key[Ask]:
 def lost_reply(task: str, about: str) -> Key[str]:
     """In this task, such a call may have taken effect though the model was not told so. The value says how."""
     return Key(f"lost/{task}/{about}")
+
+
+def first_try(node: str, call: str) -> Key[str]:
+    """Which try of a node of someone's graph first made such a call."""
+    return Key(f"try/{node}/{call}")
 
 
 def child_event(parent: str, number: int) -> Key[ChildEvent]:

@@ -19,6 +19,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.constants import START
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, Overwrite, StateSnapshot
 from pydantic import ValidationError
 
@@ -31,7 +32,6 @@ from ..checkpoints.saver import SqliteCheckpointer
 from ..common import compat
 from ..common.errors import RefusedAnswer, ThreadBusy
 from ..common.sync_async import ASYNC, BLOCKING, Mode, entered, run_sync
-from ..nodes.calls.effects import digest
 from ..nodes.model import BRANCH
 from ..nodes.state import as_messages, last_turn, with_ids
 from ..nodes.tools import ASKED_DURABILITY
@@ -108,8 +108,10 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         options["durability"] = "sync"
         if compat.TASK_ID in where:
             # Inside a larger graph, whose thread it is.
-            agent = digest(self.name, [*getattr(self.nodes["tools"].bound, "tools_by_name", ())])[:16]
-            given["configurable"] = await run.enter_async_context(as_child(mode, saver, config, agent, input)) | asked
+            tools = cast(ToolNode, self.nodes["tools"].bound).tools_by_name
+            given["configurable"] = (
+                await run.enter_async_context(as_child(mode, saver, config, self.name, tools, input)) | asked
+            )
             await self._check_history(mode, given)
             return input, given
 

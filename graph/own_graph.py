@@ -7,10 +7,10 @@ START → approval ⇄ tools
            └→ END
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from operator import or_
 from typing import Annotated, Any, cast
 
@@ -28,6 +28,7 @@ from langgraph.types import Command, Send
 from pydantic import ValidationError
 from typing_extensions import TypedDict
 
+from ..checkpoints.calls import attempts_at
 from ..checkpoints.ledger import ledger_for
 from ..checkpoints.records import Grant, Outputs
 from ..common import compat
@@ -35,14 +36,15 @@ from ..common.errors import RefusedAnswer, UsageError
 from ..common.sync_async import ASYNC, BLOCKING, Mode, run_sync
 from ..nodes.approval import decide
 from ..nodes.calls.effects import digest
+from ..nodes.calls.lost_replies import NODE_TRY, TASK, note_loss, task_in
 from ..nodes.calls.state_writes import StateWrites
 from ..nodes.calls.toolbox import Toolbox
 from ..nodes.spec import AgentSpec, Handler, NodeContext
-from ..nodes.state import OpenCall, State, messages_in
+from ..nodes.state import OpenCall, State, is_from_user, last_turn, messages_in
 from ..nodes.tools import perform
 from ..tools.traits import may_repeat
 from .guarded import PARALLEL_CALLS
-from .nested import STORED, wait_until_stored
+from .nested import STORED, task_around, wait_until_stored
 from .wiring import node
 from .wrappers import with_reviewer
 
@@ -103,34 +105,39 @@ class NeverTwiceMiddleware(AgentMiddleware[Any, Any, Any]):
         return await self._wrap(ASYNC, request, handler)
 
     async def _wrap(self, mode: Mode, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
+        """Later middleware may edit or retry a call. So it gets stand-in tools, which claim what really runs."""
+
         async def onward(request: ToolCallRequest) -> Any:
             return await handler(request) if mode.is_async else handler(request)
 
-        async def through_handler(context: NodeContext, ours: ToolCallRequest, execute: Handler) -> Any:
-            return await onward(request.override(tool_call=ours.tool_call, tool=_stand_in(ours, execute)))
+        async def run(spec: AgentSpec, call: ToolCall) -> Any:
+            outputs = await _run_calls(spec, mode, request.runtime.config, [call], request.state, "messages")
+            return outputs[0] if len(outputs) == 1 else outputs
 
-        tool, toolbox = request.tool, self._toolbox
-        if may_repeat(tool):
-            return await onward(request)
-        if tool and toolbox.by_name.get(tool.name) is not tool:
+        if (tool := request.tool) is None:
+            # No tool has this name, unless later middleware runs the call by itself.
+            async def through_handler(context: NodeContext, ours: ToolCallRequest, _: Handler) -> Any:
+                return await onward(request.override(tool_call=ours.tool_call))
+
+            return await run(AgentSpec(_NO_MODEL, Toolbox(), around_tool=[through_handler]), request.tool_call)
+        if (toolbox := self._toolbox).by_name.get(tool.name) is not tool:
             toolbox = self._toolbox = Toolbox([*request.runtime.tools, tool])
-        spec = AgentSpec(_NO_MODEL, toolbox, around_tool=[through_handler])
-        outputs = await _run_calls(spec, mode, request.runtime.config, [request.tool_call], request.state, "messages")
-        return outputs[0] if len(outputs) == 1 else outputs
+        run_call = partial(run, AgentSpec(_NO_MODEL, toolbox))
+        tools = {
+            name: each if may_repeat(each) else _stand_in(each, run_call) for name, each in toolbox.by_name.items()
+        }
+        runtime = replace(request.runtime, tools=[*tools.values()])
+        return await onward(replace(request, tool=tools[tool.name], runtime=runtime))
 
 
-def _stand_in(request: ToolCallRequest, execute: Handler) -> Any:
-    """The tool as later middleware gets it. If that tries a call again, it meets our executor and not the effect."""
-    if (tool := request.tool) is None:
-        return None
-
-    def request_for(call: ToolCall) -> ToolCallRequest:
-        given = {name: value for name, value in call["args"].items() if name in tool.args | request.tool_call["args"]}
-        return request.override(tool_call={**call, "args": given})
+def _stand_in(tool: BaseTool, run: Callable[[ToolCall], Coroutine[Any, Any, Any]]) -> BaseTool:
+    def ainvoke(call: ToolCall, *_: object, **__: object) -> Coroutine[Any, Any, Any]:
+        # What LangGraph has injected is no part of the call, and is injected again when it runs.
+        injected = compat.injected_names(tool)
+        return run({**call, "args": {name: value for name, value in call["args"].items() if name not in injected}})
 
     stand_in = copy(tool)
-    vars(stand_in)["invoke"] = lambda call, *_, **__: run_sync(cast(Any, execute(request_for(call))))
-    vars(stand_in)["ainvoke"] = lambda call, *_, **__: execute(request_for(call))
+    vars(stand_in).update(ainvoke=ainvoke, invoke=lambda *args, **options: run_sync(ainvoke(*args, **options)))
     return stand_in
 
 
@@ -152,16 +159,12 @@ class _Progress(TypedDict):
 async def _run_calls(
     spec: AgentSpec, mode: Mode, config: RunnableConfig, calls: Sequence[ToolCall], state: Any, messages_key: str
 ) -> Outputs:
-    where, messages = config.get("configurable", {}), messages_in(state, messages_key)
-    job = _Job(
-        spec,
-        [OpenCall(call, _key(where, messages, call, at), cast(State, state)) for at, call in enumerate(calls)],
-        where,
-    )
-    tools = [spec.toolbox.by_name.get(call["name"]) for call in calls]
+    outer = where = config.get("configurable", {})
     saver, options = where.get(compat.CHECKPOINTER), {}
-    is_harmless = all(map(may_repeat, filter(None, tools))) and not any(map(spec.needs_review, calls))
-    if spec.around_tool or not is_harmless:
+    messages = messages_in(state, messages_key)
+    open_calls = [OpenCall(call, _key(where, messages, call, at), cast(State, state)) for at, call in enumerate(calls)]
+    job, tools = _Job(spec, open_calls, outer), [spec.toolbox.by_name.get(call["name"]) for call in calls]
+    if spec.around_tool or not all(map(may_repeat, filter(None, tools))) or any(map(spec.needs_review, calls)):
         if not isinstance(saver, BaseCheckpointSaver) or where.get(compat.DURABILITY) == "exit":
             raise UsageError(
                 f"{', '.join(sorted({call['name'] for call in calls}))} did not run: to run a side effect only once, "
@@ -169,35 +172,56 @@ async def _run_calls(
                 "If a tool changes nothing, mark it with pawl.read_only."
             )
         await wait_until_stored(mode, saver, where)
-        namespace = (
-            f"{where['checkpoint_ns']}{compat.NAMESPACE_SEPARATOR}pawl:{digest(*(c.key for c in job.calls))[:12]}"
-        )
-        where = {**compat.in_namespace(where, namespace, resuming=True), STORED: {namespace, *where["checkpoint_map"]}}
+        name = digest([(each.key, each.call["name"], each.call["args"]) for each in open_calls])[:12]
+        namespace = f"{where['checkpoint_ns']}{compat.NAMESPACE_SEPARATOR}pawl:{name}"
+        where = compat.in_namespace(where, namespace, resuming=True) | {
+            STORED: {namespace, *where["checkpoint_map"]},
+            TASK: where.get(TASK) or task_in(state, messages_key) or task_around(where, messages_key),
+            NODE_TRY: where[compat.RUNTIME].execution_info.node_attempt,
+        }
         options = {"durability": "sync"}
     else:
         where = {**where, compat.DURABILITY: "async"}
     inner: RunnableConfig = {"max_concurrency": PARALLEL_CALLS, **config, "configurable": {**where, _JOB: job}}
+    context = NodeContext(mode, inner, _NO_RUNTIME, ledger_for(inner, mode))
+    await _note_unknown(spec, context, _overtaken(outer, messages))
     try:
         done = await mode.call(_graph(is_stored=bool(options)), "invoke", {"outputs": {}}, inner, **options)
     except ValidationError as error:
-        # The caller's graph leaves the pause open only for this very error, so it can only carry the cause.
+        # The caller's graph leaves the pause open only for this very error. A middleware may make a result of it.
         if isinstance(error.__cause__, RefusedAnswer):
             error.add_note(str(error.__cause__))
+            await _note_unknown(spec, context, open_calls)
         raise
-    context = NodeContext(mode, config, _NO_RUNTIME, ledger_for(config, mode))
-    for call in job.calls:
+    for call in open_calls:
         if options and call.key not in job.performed:
             await StateWrites(context, call.key).replay()
-    return [output for call in job.calls for output in done["outputs"][call.key]]
+    return [output for call in open_calls for output in done["outputs"][call.key]]
 
 
 def _key(where: dict[str, Any], messages: Sequence[Any], call: ToolCall, position: int) -> str:
     """A cache gives the same reply, ids and all, to another request. So a call is named by where it stands too."""
-    at = next((at for at in reversed(range(len(messages))) if getattr(messages[at], "type", "") == "ai"), 0)
-    ids = [getattr(message, "id", None) for message in messages[max(at - 1, 0) : at + 1]]
+    at = next((at for at in reversed(range(len(messages))) if messages[at].type == "ai"), 0)
+    ids = [message.id for message in messages[max(at - 1, 0) : at + 1]]
+    made = [each["id"] for each in getattr(messages[at], "tool_calls", ())] if messages else []
     graph, _, task = where.get("checkpoint_ns", "").rpartition(compat.NAMESPACE_SEPARATOR)
-    place = ids if len(ids) == 2 and all(ids) else task
-    return f"{digest(graph, place, call['id'])[:24]}/{position}"
+    if len(ids) == 2 and all(ids) and made.count(call["id"]) == 1:
+        return f"{digest(graph, ids)[:24]}/{made.index(call['id'])}"
+    return f"{digest(graph, task, call['id'], call['name'], call['args'])[:24]}/{position}"
+
+
+def _overtaken(where: dict[str, Any], messages: Sequence[Any]) -> list[OpenCall]:
+    """The calls of the reply before the user's latest message, which may have come during a pause or after a crash."""
+    before = messages[: next((at for at in reversed(range(len(messages))) if is_from_user(messages[at])), 0)]
+    calls = last_turn(before).reply.tool_calls
+    return [OpenCall(call, _key(where, before, call, at), {"messages": []}) for at, call in enumerate(calls)]
+
+
+async def _note_unknown(spec: AgentSpec, context: NodeContext, calls: Sequence[OpenCall]) -> None:
+    for each in calls:
+        attempts = await attempts_at(context.ledger, each.key)
+        if attempts.count and not attempts.outputs:
+            await note_loss(spec, context, each.state, each.edited(attempts.edited), "unknown before")
 
 
 async def _approval(_: AgentSpec, context: NodeContext, progress: _Progress) -> Command[Any]:
@@ -219,9 +243,11 @@ async def _tools(_: AgentSpec, context: NodeContext, sent: tuple[str, dict[str, 
         for write in writes:
             (own if write[0] == RESUME else job.outer).get(compat.SEND, own[compat.SEND])([write])
 
-    # To a tool, the graph's state is the caller's.
+    # To a tool, the graph's state and stream are the caller's.
     reading = {name: job.outer[name] for name in (compat.READ, compat.READ_STATE) if name in job.outer}
-    context = replace(context, config={**context.config, "configurable": {**own, **reading, compat.SEND: send}})
+    runtime = context.runtime.override(stream_writer=job.outer.get(compat.RUNTIME, context.runtime).stream_writer)
+    where = {**own, **reading, compat.SEND: send, compat.RUNTIME: runtime}
+    context = replace(context, config={**context.config, "configurable": where}, runtime=runtime)
     try:
         outputs = await perform(job.spec, context, call, Grant.load(sent[1]))
     except ParentCommand as handoff:

@@ -75,7 +75,7 @@ def _around(middleware: Middleware, hook: str) -> Wrapper[Any]:
     return wrapper
 
 
-def _missing(base_method: Any, *arguments: object) -> None:
+def _missing(base_method: Any, *arguments: object) -> Any:
     """LangChain's base class explains what is missing."""
     try:
         run_sync(base_method(*arguments))

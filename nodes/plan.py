@@ -7,10 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from langgraph.errors import GraphInterrupt
+from langgraph.types import Interrupt
 
 from ..checkpoints.records import Grant, PlanStep
 from ..common.events import PlanRow, report
 from ..tools.traits import NothingDone
+from .calls.children import ChildPause
 from .calls.plan_progress import PlanProgress
 from .calls.review import review
 from .spec import AgentSpec, NodeContext
@@ -30,6 +32,7 @@ async def run_plan(spec: AgentSpec, context: NodeContext, sent: Sent) -> Any:
 
     started: set[str] = set()
     running: dict[Any, str] = {}
+    pauses: list[Interrupt] = []
     try:
         while True:
             for step in progress.ready():
@@ -41,10 +44,15 @@ async def run_plan(spec: AgentSpec, context: NodeContext, sent: Sent) -> Any:
                 break
             for future in await context.mode.first_done(running):
                 del running[future]
-                future.result()
+                try:
+                    future.result()
+                except ChildPause as pause:
+                    pauses += pause.args[0]
     finally:
         for future in running:
             future.cancel()
+    if pauses:
+        raise GraphInterrupt(pauses)
     return None if progress.ready() else as_update(await progress.outputs())
 
 
@@ -59,6 +67,8 @@ async def _run_step(progress: PlanProgress, step: PlanStep, grants: dict[str, Gr
     grant = grants.get(call.id, Grant())
     try:
         outputs = [grant.result] if grant.result else await perform(spec, context, call, grant)
+    except ChildPause:
+        raise
     except GraphInterrupt:
         # The steps share one task, whose answers LangGraph hands out by position: one step would get another's.
         outputs = [error_result(call.call, _OWN_PAUSE)]

@@ -160,7 +160,7 @@ def messages_in(state: Any, key: str = "messages") -> list[AnyMessage]:
     )
     if isinstance(found, Transcript):
         return found
-    return [message for message in found or () if isinstance(message, BaseMessage)]  # pyright: ignore[reportReturnType]
+    return [message for message in (found if isinstance(found, Sequence) else ()) if isinstance(message, BaseMessage)]  # pyright: ignore[reportReturnType]
 
 
 def note(kind: str, text: str) -> HumanMessage:

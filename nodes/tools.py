@@ -20,7 +20,7 @@ from ..tools.traits import Builtin, OutcomeUnknown, RunningCall, may_repeat, run
 from .calls.children import PARENT, Parent
 from .calls.effects import OUTCOME_UNKNOWN, at_most_once, claim_of, still_running
 from .calls.executor import run_wrapped
-from .calls.lost_replies import earlier_loss, public_key, task_of
+from .calls.lost_replies import TASK, earlier_loss, identity, public_key, task_of
 from .calls.state_writes import StateWrites
 from .calls.toolbox import is_blocking
 from .spec import AgentSpec, NodeContext
@@ -52,15 +52,21 @@ async def perform(spec: AgentSpec, context: NodeContext, open_call: OpenCall, gr
     if not repeatable and await _must_ask(spec, context, open_call, grant):
         return None
     finished = (await attempts_at(context.ledger, open_call.key)).finished if grant.attempt else 0
-    parent = Parent(f"{open_call.key}/{finished}", context.config, task_of(context, open_call.state))
+    parent = Parent(f"{open_call.key}/{finished}", context.config)
     writes = StateWrites(context, open_call.key)
-    request = _request(spec, context, open_call.state, call, {PARENT: parent, compat.SEND: writes.send})
+    request = _request(
+        spec,
+        context,
+        open_call.state,
+        call,
+        {PARENT: parent, TASK: task_of(context, open_call.state), compat.SEND: writes.send},
+    )
 
     async def effect() -> Outputs:
         var_child_runnable_config.set(request.runtime.config)
         running_call.set(_running_call(context, open_call, grant))
         if not repeatable and (outer := Parent.around(context.config)):
-            await outer.add_effect(context.mode, context.ledger, open_call.key, call)
+            await outer.add_effect(context.mode, context.ledger, open_call.key, call, identity(spec, call))
         outputs = await run_wrapped(spec, context, open_call.key, request, parent)
         await writes.record()
         return [_with_edit(spec, output, request, open_call) for output in outputs] if grant.edited else outputs

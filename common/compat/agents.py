@@ -29,6 +29,7 @@ from langgraph._internal._runnable import RunnableCallable
 from langgraph._internal._serde import collect_allowlist_from_schemas as collect_allowlist
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt.tool_node import _get_all_injected_args
 from langgraph.pregel import Pregel
 from langgraph.pregel._task_status import read_task_statuses
 from langgraph.pregel._utils import is_xxh3_128_hexdigest as is_interrupt_id
@@ -48,6 +49,10 @@ def supports_provider_strategy(model: Any, tools: Any = None) -> bool:
 
 def has_own_arun(tool: BaseTool) -> bool:
     return type(tool)._arun is not BaseTool._arun
+
+
+def injected_names(tool: BaseTool) -> set[str]:
+    return _get_all_injected_args(tool).all_injected_keys
 
 
 def snapshot_value(seed: Any) -> Any:
@@ -98,6 +103,7 @@ __all__ = [
     "execute_tool",
     "has_own_arun",
     "in_namespace",
+    "injected_names",
     "is_interrupt_id",
     "next_namespace",
     "node_trace_policy",

@@ -11,6 +11,7 @@ from uuid import uuid4
 
 from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphInterrupt
 
 from ...checkpoints import records
 from ...checkpoints.calls import attempts_at
@@ -24,6 +25,10 @@ PARENT = "__pawl_parent"
 _SHOWN_CHARS = 300
 
 
+class ChildPause(GraphInterrupt):
+    """A sub-agent's approval node waits for a person."""
+
+
 @dataclass(eq=False)
 class Parent:
     """One attempt of a call or a node. Earlier attempts wrote to the same log."""
@@ -31,8 +36,6 @@ class Parent:
     log: str
     # That of the call or node.
     config: RunnableConfig
-    # The id of the user's message that began the outermost agent's task, if an agent is outermost.
-    task: str = ""
     attempt: str = field(default_factory=lambda: uuid4().hex)
     # What a child of this attempt raised.
     failure: BaseException | None = None
@@ -65,10 +68,10 @@ class Parent:
             parent._known[number] = event
             event = replace(event, agent="", input="")
 
-    async def add_effect(self, mode: Mode, ledger: Ledger, key: str, call: ToolCall) -> None:
+    async def add_effect(self, mode: Mode, ledger: Ledger, key: str, call: ToolCall, identity: str) -> None:
         text = f"{call['name']} {json.dumps(call['args'], ensure_ascii=False, default=str)}"
         kind = "effect" if ledger.durable else "unrecorded"
-        await self.add(mode, ChildEvent(kind, key, text=head_and_tail(text, _SHOWN_CHARS, "")))
+        await self.add(mode, ChildEvent(kind, key, text=head_and_tail(text, _SHOWN_CHARS, ""), call=identity))
 
     def note_failure(self, error: BaseException) -> None:
         for parent in self._with_ancestors():
@@ -89,9 +92,9 @@ class Parent:
         return all(event.kind != "unrecorded" for event in await self.events(mode))
 
     async def was_in_child(self, mode: Mode) -> bool:
-        """Whether an earlier attempt died while a child ran."""
-        last_kinds = {event.subject: event.kind for event in await self.events(mode)}
-        return "started" in last_kinds.values() and await self.can_go_on(mode)
+        """Whether an earlier attempt died in a child with side effects, and so is taken to have none of its own."""
+        latest = {event.subject: event for event in await self.events(mode)}
+        return any(event.can_act for event in latest.values()) and await self.can_go_on(mode)
 
     async def has_effects(self, mode: Mode) -> bool:
         return any(event.text for event in await self.events(mode))

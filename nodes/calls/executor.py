@@ -3,7 +3,7 @@
 from functools import partial
 
 from langchain_core.messages import ToolMessage
-from langgraph.errors import GraphBubbleUp, is_invalid_resume
+from langgraph.errors import GraphBubbleUp, GraphInterrupt, is_invalid_resume
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from ...checkpoints.records import Outputs
@@ -12,7 +12,7 @@ from ...common.retry import retry
 from ...tools.traits import NothingDone, OutcomeUnknown, Output, may_repeat
 from ..spec import AgentSpec, MissingHook, NodeContext, wrapped
 from ..state import error_result
-from .children import Parent
+from .children import ChildPause, Parent
 from .effects import MayStartAgain, unknown_result
 from .lost_replies import Loss, note_loss, reconciled
 from .results import for_storing
@@ -28,6 +28,8 @@ async def run_wrapped(
     except NothingDone as refusal:
         returned = error_result(call, f"Error: {refusal}")
     except (Exception, SystemExit) as error:
+        if isinstance(error, GraphInterrupt) and parent.is_paused:
+            raise ChildPause(*error.args) from None
         if isinstance(error, GraphBubbleUp | OutcomeUnknown):
             raise
         await executor.raise_if_unfinished()
@@ -109,7 +111,9 @@ class _Executor:
         if isinstance(outcome, ToolMessage):
             if isinstance(outcome.artifact, Output) and outcome.artifact.timed_out:
                 return "unknown before"
-            has_failed = outcome.status == "error" and not self._spec.toolbox.problem_with(self._request.tool_call)
+            # With `handle_tool_error`, LangChain has made a result of what the tool raised.
+            was_raised = outcome.status == "error" and getattr(self._request.tool, "handle_tool_error", False)
+            has_failed = was_raised and not self._spec.toolbox.problem_with(self._request.tool_call)
         else:
             has_failed = isinstance(outcome, BaseException) and not isinstance(outcome, NothingDone)
         return "failed before" if has_failed else None

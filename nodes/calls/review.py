@@ -24,6 +24,8 @@ _DESCRIPTIONS = {
     "Approve to run it again; reject to keep its result.",
     "failed before": "The same call failed earlier in this task, but may have taken effect all the same. "
     "Approve to run it again; reject to leave it.",
+    "tried before": "An earlier try of this step made the same call, which may have taken effect. "
+    "Approve to run it again; reject to leave it.",
     "unknown before": "An earlier call like this one has an unknown outcome, so this one may repeat its effect. "
     "Approve to run it; reject to leave it.",
 }
@@ -103,6 +105,8 @@ def take_up_result(attempts: Attempts) -> Grant:
 
 async def _doubt(spec: AgentSpec, context: NodeContext, call: OpenCall, attempts: Attempts) -> str | None:
     """Why running this call might repeat an effect."""
+    if attempts.is_paused:
+        return None
     if attempts.count:
         return "ran before" if attempts.outputs else "no result"
     if may_repeat(spec.toolbox.by_name.get(call.call["name"])):

@@ -38,6 +38,7 @@ EXPORTED = {
     "calls_in": "self, input",
     "combine_outputs": "self, outputs, input_type",
     "in_namespace": "where, namespace, *, resuming",
+    "injected_names": "tool",
     "next_namespace": "where",
     "postgres_cursor": "saver",
     "snapshot_value": "seed",

@@ -77,7 +77,7 @@ def test_a_cached_reply_to_a_second_request_is_a_second_call(has_ids):
         messages: Annotated[list, add]
 
     (pay, paid), cached = payer(), Script(to("li"), cache=InMemoryCache())
-    graph = drawn(cached.with_config() if has_ids else cached, pawl.ToolNode([pay]), schema=Plain)
+    graph = drawn(cached, pawl.ToolNode([pay]), schema=Plain)
     reply = cached.invoke("go")
     for number in range(2):
         task = HumanMessage("go", id=str(number) if has_ids else None)
@@ -117,14 +117,17 @@ def test_retry_middleware_on_either_side_repeats_nothing(order, error, is_async)
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_persons_edit_is_what_runs(order):
-    pay, paid = payer()
+def test_a_persons_edit_is_what_runs_and_what_is_asked_about(order):
+    pay, paid = payer(TimeoutError())
     agent = stock(
         Script(to("li")), [pay], *[pawl.NeverTwiceMiddleware(), HumanInTheLoopMiddleware({"pay": True})][::order]
     )
     agent.invoke(GO, THREAD)
     edit = {"type": "edit", "edited_action": {"name": "pay", "args": {"to": "wu"}}}
-    assert (agent.invoke(Command(resume={"decisions": [edit]}), THREAD)["messages"][-1].text, paid) == ("done", ["wu"])
+    assert (asked(agent.invoke(Command(resume={"decisions": [edit]}), THREAD)), paid) == (
+        [("uncertain", "pay", "wu")],
+        ["wu"],
+    )
 
 
 def test_a_deep_agent_keeps_its_files_and_pays_once():
@@ -135,3 +138,27 @@ def test_a_deep_agent_keeps_its_files_and_pays_once():
         agent.invoke(GO, THREAD)
     state = agent.invoke(None, THREAD)
     assert (asked(state), paid, [*state["files"]]) == ([("uncertain", "pay", "li")], ["li"], ["/a.txt"])
+
+
+def test_a_new_message_does_not_end_the_doubt():
+    pay, paid = payer(TimeoutError())
+    agent = stock(Script(to("li")), [pay], pawl.NeverTwiceMiddleware())
+    assert [asked(agent.invoke(GO, THREAD)) for _ in range(2)] == [[("uncertain", "pay", "li")]] * 2
+    assert paid == ["li"]
+
+
+def test_calls_that_a_node_makes_by_hand_may_share_an_id_and_can_stream():
+    paid = []
+
+    def pay(to: str, runtime: ToolRuntime) -> str:
+        """Send money."""
+        paid.append(to)
+        runtime.stream_writer(to)
+        return "paid"
+
+    def by_hand(state):
+        for who in "ab":
+            pawl.ToolNode([pay]).invoke([{"name": "pay", "args": {"to": who}, "id": "1", "type": "tool_call"}])
+
+    graph = StateGraph(MessagesState).add_node(by_hand).add_edge(START, "by_hand").compile(InMemorySaver())
+    assert [*graph.stream(GO, THREAD, stream_mode="custom")] == paid == ["a", "b"]

@@ -99,7 +99,7 @@ def test_an_outer_tool_that_fails_after_its_child_is_uncertain_and_its_rerun_kee
     @tool
     def delegate(task: str) -> str:
         """Hand a task over."""
-        child.invoke({"messages": f"{task}, {len(paid)} paid so far"})
+        child.invoke({"messages": task})
         return fail(None)
 
     parent = parent_of(delegate)
@@ -148,3 +148,53 @@ def test_agent_shows_and_answers_the_pauses_of_sub_agents_one_by_one(workspace):
         result = agent.approve(request.id)
         assert paid == approved
     assert (result.answer, sorted(paid)) == ("done", ["li", "wu"])
+
+
+def test_a_child_with_a_new_input_is_a_new_run_that_asks_before_it_repeats():
+    pay, paid = payer()
+    child, fail = pawl.create_agent(Script(lambda messages: to(messages[0].text.split()[0])), [pay]), overloaded()
+
+    def node(state):
+        for task in ["wu", "li again"] if paid else ["li"]:
+            child.invoke({"messages": task})
+        fail(None)
+
+    state = graph_of(node, InMemorySaver(), retry_policy=AT_ONCE).invoke(GO, THREAD)
+    assert (asked(state), paid) == ([("uncertain", "pay", "li")], ["li", "wu"])
+
+
+def test_a_retried_subgraph_asks_before_its_finished_agent_repeats_itself():
+    (pay, paid), fail = payer(), overloaded()
+    inner = StateGraph(MessagesState).add_sequence(
+        [("agent", pawl.create_agent(Script(to("li")), [pay])), ("after", lambda state: fail(state) and None)]
+    )
+    graph = graph_of(inner.add_edge(START, "agent").compile(), InMemorySaver(), retry_policy=AT_ONCE)
+    assert (asked(graph.invoke(GO, THREAD)), paid) == ([("uncertain", "pay", "li")], ["li"])
+
+
+def test_a_tool_whose_child_only_writes_text_has_the_effect_itself():
+    (pay, paid), writer = payer(), pawl.create_agent(Script(overloaded()))
+
+    @tool
+    def delegate(task: str) -> str:
+        """Pay, and write a receipt."""
+        return writer.invoke({"messages": pay.invoke({"to": "li"})})["messages"][-1].text
+
+    parent = parent_of(delegate)
+    with pytest.raises(ConnectionError):
+        parent.invoke(GO, THREAD)
+    assert (asked(parent.invoke(None, THREAD)), paid) == ([("uncertain", "delegate", "pay li")], ["li"])
+
+
+def test_a_child_can_pause_in_a_step_of_a_plan():
+    pay, paid = payer()
+    child = pawl.create_agent(Script(lambda messages: to(messages[0].text)), [pay], interrupt_on={"pay": True})
+    steps = [{"id": who, "tool": "delegate", "args": {"task": who}} for who in ("li", "wu")]
+    tools = [as_tool(child), pawl.plan]
+    parent = pawl.create_agent(Script([("plan", {"steps": steps})]), tools, checkpointer=InMemorySaver())
+    state = parent.invoke(answer(parent.invoke(GO, THREAD), "approve"), THREAD)
+    assert len(paid) == len(asked(state)) == 1
+    assert (parent.invoke(answer(state, "approve"), THREAD)["messages"][-1].text, sorted(paid)) == (
+        "done",
+        ["li", "wu"],
+    )
