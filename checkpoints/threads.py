@@ -6,8 +6,8 @@ import re
 import time
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 from uuid import uuid4
@@ -181,20 +181,44 @@ class Threads:
 
     def delete(self, *thread_ids: str) -> None:
         """Remove every trace of these threads. Refused for one that runs."""
-        from .locks import hold_thread, remove_lock
+        from .locks import hold_thread
 
-        for thread_id in thread_ids:
-            with hold_thread(self.database.place, thread_id):
-                with self.database.transaction() as connection:
-                    connection.execute("DELETE FROM threads WHERE id = ?", (thread_id,))
-                    for table in ("checkpoints", "writes", "ledger", "said", "spans"):
-                        connection.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
-                if self.database.path:
-                    remove_lock(self.database.path, thread_id)
+        with self.deleting(many=len(thread_ids) > 1) as delete:
+            for thread_id in thread_ids:
+                with hold_thread(self.database.place, thread_id):
+                    delete(thread_id)
+
+    @contextmanager
+    def deleting(self, *, many: bool) -> Iterator[Callable[[str], None]]:
+        """Gives a function that deletes a thread which the caller holds. The file is scrubbed once, at the end."""
+        from .locks import remove_lock
+
+        deleted: list[str] = []
+
+        def delete(thread_id: str) -> None:
+            with self.database.transaction() as connection:
+                connection.execute("DELETE FROM threads WHERE id = ?", (thread_id,))
+                for table in ("checkpoints", "writes", "ledger", "said", "spans"):
+                    connection.execute(f"DELETE FROM {table} WHERE thread_id = ?", (thread_id,))
+            deleted.append(thread_id)
+            if self.database.path:
+                remove_lock(self.database.path, thread_id)
+
+        # These tables have no index by thread, so each of many threads would cost a full scan.
+        unindexed = ("ledger", "said") if many else ()
         try:
-            self.database.scrub()
-        except StorageError as error:
-            raise StorageError(f"The thread is deleted, but its bytes stay until the next delete. {error}") from error
+            for table in unindexed:
+                self.database.rows(f"CREATE INDEX IF NOT EXISTS pruning_{table} ON {table} (thread_id)")
+            yield delete
+        finally:
+            for table in unindexed:
+                self.database.rows(f"DROP INDEX IF EXISTS pruning_{table}")
+            try:
+                if deleted:
+                    self.database.scrub()
+            except StorageError as error:
+                what = f"{len(deleted):,} threads are deleted, but their" if many else "The thread is deleted, but its"
+                raise StorageError(f"{what} bytes stay until the next delete. {error}") from error
 
     def pending(self, thread: Thread) -> list[Request]:
         """The requests that wait for a person."""

@@ -1,8 +1,7 @@
 """Deletes old threads, except those that still need a person or a run."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -10,13 +9,12 @@ from typing import Literal
 from langgraph.checkpoint.serde.types import RESUME
 
 from ...checkpoints import records
-from ...checkpoints.database import Database
-from ...checkpoints.locks import hold_thread, remove_lock
+from ...checkpoints.locks import hold_thread
 from ...checkpoints.packing import unpack
 from ...checkpoints.records import Request
 from ...checkpoints.runs import RUNS_FILE, RunStore
 from ...checkpoints.threads import Thread, Threads
-from ...common.errors import StorageError, ThreadBusy
+from ...common.errors import ThreadBusy
 from ...nodes.calls.effects import claim_of
 from ...tools.shell.jobs import all_jobs, forget_jobs
 
@@ -33,16 +31,16 @@ class Pruned:
 
 def prune_threads(home: Path, threads: Threads, before: float) -> Pruned:
     """Remove every trace of the threads that were last updated before this time."""
-    pruned, database = Pruned(), threads.database
+    pruned = Pruned()
     if not (old := [thread.id for thread in threads.recent() if thread.updated < before]):
         return pruned
     jobs = all_jobs(home)
     with_jobs, working = {job.thread_id for job in jobs}, {job.thread_id for job in jobs if job.running}
     try:
-        with _indexed_by_thread(database) as tables:
+        with threads.deleting(many=len(old) > 1) as delete:
             for thread_id in old:
                 try:
-                    with hold_thread(database.place, thread_id):
+                    with hold_thread(threads.database.place, thread_id):
                         # Read again, now that no run can change it.
                         if not (thread := threads.by_id(thread_id)) or thread.updated >= before:
                             continue
@@ -51,29 +49,16 @@ def prune_threads(home: Path, threads: Threads, before: float) -> Pruned:
                             continue
                         if thread_id in with_jobs:
                             forget_jobs(home, thread_id)
-                        _delete(database, tables, thread_id)
+                        delete(thread_id)
                         pruned.deleted.append(thread_id)
                 except ThreadBusy:
                     pruned.spared["live"].append(thread_id)
     finally:
         # Also after Ctrl-C: a later prune would no longer know of these threads.
-        if pruned.deleted:
-            _erase(home, database, pruned.deleted)
+        if pruned.deleted and (home / RUNS_FILE).exists():
+            with closing(RunStore(home)) as run_store:
+                run_store.forget(*pruned.deleted)
     return pruned
-
-
-@contextmanager
-def _indexed_by_thread(database: Database) -> Iterator[list[str]]:
-    """The tables that hold parts of threads. Two have no index by thread, which would cost a full scan for each."""
-    unindexed = ("ledger", "said")
-    query = "SELECT t.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.name = ?"
-    try:
-        for table in unindexed:
-            database.rows(f"CREATE INDEX IF NOT EXISTS pruning_{table} ON {table} (thread_id)")
-        yield [name for (name,) in database.rows(query, "thread_id")]
-    finally:
-        for table in unindexed:
-            database.rows(f"DROP INDEX IF EXISTS pruning_{table}")
 
 
 def _reason_to_spare(threads: Threads, thread: Thread) -> Reason | None:
@@ -119,24 +104,3 @@ def _not_run_again(threads: Threads, thread_id: str) -> list[Request]:
                 decided = zip(review.requests, answer["decisions"], strict=False)
                 found |= {each.id: each for each, decision in decided if decision["type"] in ("reject", "respond")}
     return [*found.values()]
-
-
-def _delete(database: Database, tables: list[str], thread_id: str) -> None:
-    with database.transaction() as connection:
-        connection.execute("DELETE FROM threads WHERE id = ?", (thread_id,))
-        for table in tables:
-            connection.execute(f'DELETE FROM "{table}" WHERE thread_id = ?', (thread_id,))
-    if database.path:
-        remove_lock(database.path, thread_id)
-
-
-def _erase(home: Path, database: Database, deleted: list[str]) -> None:
-    try:
-        if (home / RUNS_FILE).exists():
-            with closing(RunStore(home)) as run_store:
-                run_store.forget(*deleted)
-        database.scrub()
-    except StorageError as error:
-        raise StorageError(
-            f"{len(deleted):,} threads are deleted, but their bytes stay until the next delete. {error}"
-        ) from error

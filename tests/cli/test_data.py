@@ -74,12 +74,33 @@ def test_prune_spares_what_is_waiting_live_or_uncertain_and_erases_the_rest(prov
     assert live.json()["answer"] == "Paid."
 
 
+def test_prune_spares_a_thread_until_its_sub_agents_uncertain_call_is_settled(provider, home):
+    provider.add(call("clerk", task="pay"), call("pay", amount=1, trouble="die"), say("Not paid."), say("Left it."))
+    assert Process(bank.delegate, bank.user("pay")).wait().code == -signal.SIGKILL
+    pruned = pawl_json("prune", "--older-than", 0)
+    assert (pruned["deleted"], pruned["spared"]["uncertain"]) == ([], ["t"])
+
+    paused = bank.delegate(None)
+    assert bank.waiting(paused) == [("uncertain", 1)]
+    assert pawl_json("prune", "--older-than", 0)["spared"]["waiting"] == ["t"]
+    bank.delegate(bank.decide(paused, "reject"))
+    assert (pawl_json("prune", "--older-than", 0)["deleted"], bank.logged()) == (["t"], ["1"])
+
+
 @pytest.mark.parametrize("days", ["-1", "nan", "inf", "30d", ""])
 def test_prune_refuses_what_is_no_number_of_days(home, days):
     assert "is not a number of days" in pawl_json("prune", "--older-than", days, code=2)["error"]
 
 
-def test_the_work_of_pruning_grows_with_the_threads_and_no_faster(tmp_path):
+@pytest.mark.parametrize(
+    "prune",
+    [
+        lambda home, saver, ids: prune_threads(home, saver.threads, time.time() + 1),
+        lambda home, saver, ids: saver.prune(ids, strategy="delete"),
+    ],
+    ids=["command", "checkpointer"],
+)
+def test_the_work_of_pruning_grows_with_the_threads_and_no_faster(tmp_path, prune):
     def steps(count):
         with SqliteCheckpointer(tmp_path / f"{count}.db") as saver:
             with saver.database.transaction() as connection:
@@ -89,7 +110,8 @@ def test_the_work_of_pruning_grows_with_the_threads_and_no_faster(tmp_path):
                     connection.execute("INSERT INTO said VALUES (?, 'hello')", [thread])
             taken = []
             saver.database.connection.set_progress_handler(lambda: taken.append(1), 10)
-            assert len(prune_threads(tmp_path, saver.threads, time.time() + 1).deleted) == count
+            prune(tmp_path, saver, [*map(str, range(count))])
+            assert saver.database.rows("SELECT id FROM threads UNION SELECT thread_id FROM ledger") == []
         return len(taken)
 
     assert steps(500) < 15 * steps(50)
