@@ -48,8 +48,8 @@ async function syncOnce() {
     serverAnswered();
     drawHeader();
     await conversation.sync();
-    // A search that nothing matches is the cheapest way to learn whether Pawl's additions are served.
-    hasAdditions ??= Boolean(await api.searchText(String(Math.random()).slice(2)));
+    // A server that lists a thread's open calls also has its trace, and this is far cheaper to ask.
+    if (conversation.id) hasAdditions ??= Boolean(await api.openCalls(conversation.id));
     drawHeader();
   } catch (error) {
     if (error.status === 404 && conversation.id) {

@@ -34,4 +34,6 @@ def test_the_page_starts_a_task_on_one_worker_and_approves_it_on_the_other(clust
         expect(page.locator("#stop")).to_be_hidden()
         expect(page.locator("#problem")).to_be_empty()
         page.screenshot(path=tmp_path / "done.png")
+        page.click("#show-trace")
+        expect(page.locator("dialog[open]")).to_contain_text("pay")
     assert (len(cluster.payers("moe")), faults) == (1, [])

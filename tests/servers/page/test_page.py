@@ -130,15 +130,16 @@ def test_a_thread_from_the_terminal_gets_a_badge_and_is_found_by_its_text(site, 
 
 
 def test_without_pawls_additions_titles_are_searched_and_the_trace_is_hidden(site, visit):
-    def like_a_cluster(page):
-        page.route("**/pawl/**", lambda route: route.fulfill(status=404))
+    def like_plain_aegra(page):
+        for addition in ("**/pawl/**", "**/calls"):
+            page.route(addition, lambda route: route.fulfill(status=404))
         page.route(
             "**/threads/search",
             lambda route: route.fulfill(status=422) if "select" in route.request.post_data_json else route.fallback(),
         )
 
     site.server.sdk.threads.create(metadata={"title": "Quarterly Zebras"})
-    page = visit(expected=[404, 422], prepare=like_a_cluster)
+    page = visit(expected=[404, 422], prepare=like_plain_aegra)
     page.get_by_role("link", name="Quarterly Zebras").click()
     type_in(page.get_by_role("searchbox"), "no such title")
     expect(page.locator("#threads")).to_have_text("Nothing found")
