@@ -257,6 +257,11 @@ def interrupt_id(task_id: str) -> Key[str]:
     return Key(f"interrupt/{task_id}")
 
 
+def shown(interrupt_id: str) -> Key[bool]:
+    """A client of a server has read this pause, so an answer that names no pause may be for it."""
+    return Key(f"shown/{interrupt_id}")
+
+
 def request(request_id: str) -> Key[Request]:
     return Key(f"request/{request_id}", Request.load)
 

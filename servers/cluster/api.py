@@ -17,6 +17,7 @@ from .. import pages
 from ..http.server import MAX_BODY_BYTES, answer_error
 from ..schemas import small
 from ..serialize import GRAPH_ID, Json
+from ..shown import ShowingMiddleware
 from . import aegra, runs, spans
 from .graph import worker
 from .user_store import check_item
@@ -79,5 +80,6 @@ app = FastAPI(openapi_url=None, redirect_slashes=False, lifespan=_lifespan)
 app.include_router(runs.router)
 app.include_router(pages.router)
 app.add_exception_handler(PawlError, answer_error)
+app.add_middleware(ShowingMiddleware, saver=aegra.saver)
 app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MAX_BODY_BYTES)
 app.add_middleware(_AuthMiddleware)

@@ -17,6 +17,7 @@ from ...nodes.calls.pause import check_answer, requests_in
 from ...tracing.view import trace_of
 from ..schemas import NewRun, PauseAnswer, read
 from ..serialize import Json
+from ..shown import ShownPauses
 from . import aegra
 from .graph import agent, worker
 from .spans import PostgresSpans
@@ -49,6 +50,10 @@ async def start(request: Request, thread_id: str) -> Any:
         raise HTTPException(409, "That is not the thread's latest checkpoint.")
     run_input, built = body.run_input(), await ASYNC.offload(worker().build)
     if isinstance(run_input, PauseAnswer):
+        if not run_input.interrupt_id:
+            request.state.is_unkeyed = True
+            key = await ShownPauses(aegra.saver(), thread_id).key_for(state.interrupts)
+            run_input = replace(run_input, interrupt_id=key)
         fields = {"command": {"resume": _resume(run_input, state, built)}}
         # After a run that failed or was cancelled, Aegra forgets that the thread still waits.
         waiting = "UPDATE thread SET status = 'interrupted' WHERE thread_id = %s AND status IN ('idle', 'error')"
@@ -82,7 +87,7 @@ def _messages(messages: list[HumanMessage], state: StateSnapshot, built: BuiltAg
 
 def _resume(answer: PauseAnswer, state: StateSnapshot, built: BuiltAgent) -> Any:
     """Checked here, since Aegra would report a refused answer as a failed run, and without its cause."""
-    pause = next((each for each in state.interrupts if answer.interrupt_id in (each.id, "", None)), None)
+    pause = next((each for each in state.interrupts if each.id == answer.interrupt_id), None)
     if pause is None:
         raise RefusedAnswer("That pause is not waiting on this thread. It may be answered already.")
     requests = requests_in(pause.value)

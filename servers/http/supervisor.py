@@ -103,7 +103,7 @@ class Supervisor:
             live.shows_pause = True
         pauses, thread = await self._pauses(run.thread_id), self.threads.by_id(run.thread_id)
         if run.status == "success" and thread and thread.options.get("served_run") == run.run_id:
-            await self.shown(run.thread_id).add(pauses)
+            await self.shown(run.thread_id).add(pause.id for pause in pauses)
 
     async def _pauses(self, thread_id: str) -> tuple[Interrupt, ...]:
         return (await self.graph.aget_state(place(thread_id))).interrupts
@@ -148,13 +148,14 @@ class Supervisor:
         thread_id = live.run.thread_id
         try:
             if isinstance(run_input, PauseAnswer) and not run_input.interrupt_id:
-                run_input = await self.shown(thread_id).keyed(run_input, await self._pauses(thread_id))
+                key = await self.shown(thread_id).key_for(await self._pauses(thread_id))
+                run_input = PauseAnswer(run_input.decisions, key)
             result = await StreamedRun(caller, live.run, live.log.publish, accept).run(run_input)
             if result.error and not live.accepted.done():
                 raise PawlError(result.error)
             accept()
             if result.status == "waiting" and live.shows_pause:
-                await self.shown(thread_id).add(await self._pauses(thread_id))
+                await self.shown(thread_id).add(pause.id for pause in await self._pauses(thread_id))
             self.run_store.end(live.run, "error" if result.error else "success", result.error)
         except Exception as error:
             if not live.accepted.done():

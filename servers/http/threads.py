@@ -156,7 +156,8 @@ async def _state_at(request: Request, checkpoint_id: str | None) -> Json:
 async def _show(request: Request, state: StateSnapshot) -> None:
     """The client asked for this one thread's state, so it may answer the pause in it without naming it."""
     if not keys_its_answers(request.headers):
-        await supervisor_of(request).shown(request.path_params["thread_id"]).add(state.interrupts)
+        shown = supervisor_of(request).shown(request.path_params["thread_id"])
+        await shown.add(pause.id for pause in state.interrupts)
 
 
 async def _labelled(request: Request, shape: type[Labelled]) -> Labelled:

@@ -8,6 +8,9 @@ from starlette.middleware import Middleware
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from ..shown import ShowingMiddleware
+from .answers import KeyedAnswers
+from .graph import product
 from .launch import STUDIO_ORIGIN
 from .threads import SharedThreads
 
@@ -31,4 +34,11 @@ class _StudioOnly:
         return await self._app(scope, receive, send)
 
 
-app = Starlette(middleware=[Middleware(_StudioOnly), Middleware(SharedThreads)])
+app = Starlette(
+    middleware=[
+        Middleware(_StudioOnly),
+        Middleware(SharedThreads),
+        Middleware(ShowingMiddleware, saver=lambda: product().saver),
+        Middleware(KeyedAnswers),
+    ]
+)

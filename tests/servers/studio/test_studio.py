@@ -116,6 +116,39 @@ def test_studio_and_the_terminal_list_open_and_approve_each_others_threads(studi
     assert (listed(client), pawl.json("threads")) == ({}, [])
 
 
+def test_a_programs_unkeyed_answer_is_taken_only_for_a_pause_that_was_read(studio, provider, workspace):
+    client = get_sync_client(url=studio)
+    provider.add(*(call("write_file", path=f"{n}.txt", content="x") for n in range(7)), say("Written."))
+    thread = client.threads.create()["thread_id"]
+
+    def approve(way="wait", **headers):
+        body = {"assistant_id": "agent", "command": {"resume": APPROVE}}
+        return httpx.post(f"{studio}/threads/{thread}/runs/{way}", json=body, headers=headers, timeout=60)
+
+    [*client.runs.stream(thread, "agent", input=said("write"))]
+    approve("stream").raise_for_status()
+    for written, read in enumerate([client.threads.get_state, client.threads.get_history, client.threads.get], 1):
+        refusal = approve()
+        assert (refusal.status_code, "{interrupt_id: " in refusal.text) == (422, True)
+        assert len([*workspace.glob("*.txt")]) == written
+        read(thread)
+        [pause] = approve().json()["__interrupt__"]
+    client.runs.wait(thread, "agent", command={"resume": {pause["id"]: APPROVE}})
+    approve().raise_for_status()
+    assert approve(Origin=STUDIO).json()["messages"][-1]["content"] == "Written."
+
+
+def test_a_repeated_answer_that_names_its_checkpoint_approves_nothing_later(studio, provider, workspace):
+    client = get_sync_client(url=studio)
+    provider.add(*(call("write_file", path=f"{n}.txt", content="x") for n in range(3)))
+    thread = client.threads.create()["thread_id"]
+    client.runs.wait(thread, "agent", input=said("write"))
+    checkpoint = client.threads.get_state(thread)["checkpoint"]
+    for _ in range(2):
+        client.runs.wait(thread, "agent", command={"resume": APPROVE}, checkpoint=checkpoint, raise_error=False)
+    assert [path.name for path in workspace.iterdir()] == ["0.txt"]
+
+
 def test_a_run_has_the_terminals_events_trace_memory_masking_and_step_limit(studio, provider, pawl):
     client = get_sync_client(url=studio)
     thread = client.threads.create()["thread_id"]
@@ -147,5 +180,6 @@ def test_plain_langgraph_dev_shows_the_threads_that_were_there_before_it(serve, 
         url=serve(lambda port, log: subprocess.Popen([*command, port], cwd=clone, stdout=log, stderr=log))
     )
     assert listed(client) == {"earlier": "interrupted"}
+    client.threads.get_state(thread)
     client.runs.wait(thread, "agent", command={"resume": APPROVE})
     assert (workspace / "a.txt").read_text() == "a"
