@@ -13,6 +13,7 @@ from langchain_core.messages import HumanMessage
 from langchain_core.tools import BaseTool
 
 from ..checkpoints.saver import SqliteCheckpointer
+from ..checkpoints.threads import Waiting
 from ..common.errors import UsageError
 from ..common.events import Arguments, Listener
 from ..common.sync_async import background_loop
@@ -121,6 +122,13 @@ class Agent:
     def stream_of(self, method: Callable[..., Awaitable[Result]], /, *args: Any, **kwargs: Any) -> EventStream:
         """The events of any async method, as in `agent.stream_of(agent.aapprove, request.id)`."""
         return EventStream(lambda listener: method(*args, **kwargs, on_event=listener))
+
+    def requests(self) -> list[Waiting]:
+        """Every request that waits for a person, in any thread, oldest first."""
+        return self.threads.waiting()
+
+    def rename(self, thread: str, title: str) -> None:
+        self.threads.rename(self.threads.get(thread).id, title)
 
     def fork(self, thread: str, at: int | None = None, name: str | None = None) -> str:
         """Make a new thread of the first `at` steps of another, and return its id."""

@@ -4,6 +4,7 @@
 own kind of request, and passes on the graph's output in its own way.
 """
 
+from asyncio import CancelledError
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -88,6 +89,9 @@ async def open_run(
             try:
                 with relay.recording(thread.id, thread.spans, built.privacy.without_secrets, built.server):
                     yield Run(built, graph_input, config)
+            except CancelledError:
+                result.stopped_answer = relay.unfinished_text
+                raise
             except RefusedAnswer:
                 raise
             except Exception as error:

@@ -18,9 +18,13 @@ class Result:
     error: str | None = None
     # The answer in the shape of the agent's `response_format`, if it has one.
     structured_response: Any = None
+    # What the model had written of a reply when the run was stopped.
+    stopped_answer: str = ""
 
     def as_json(self) -> dict[str, object]:
-        shown = {name: value for name, value in vars(self).items() if name != "structured_response"}
+        shown = {
+            name: value for name, value in vars(self).items() if name not in ("structured_response", "stopped_answer")
+        }
         return shown | {"pending": [each.as_json() for each in self.pending], "usage": asdict(self.usage)}
 
 

@@ -1,5 +1,6 @@
 """The runs that `Agent` offers: each turns a task, a resume or a decision into the graph's input."""
 
+from asyncio import CancelledError
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
@@ -48,7 +49,7 @@ class Runs:
 
     async def resume(self, reference: str) -> Result:
         row = self._threads.get(reference)
-        if row.status == "waiting":
+        if row.status == "waiting" and not any(each.is_expired for each in self._threads.pending(row)):
             return Result(row.id, "waiting", pending=self._threads.pending(row))
         if row.status in ("done", "limit"):
             if not (messages := self._threads.messages(row.id)):
@@ -69,12 +70,19 @@ class Runs:
                     f"Request {request_id} is no longer pending: it was already decided, or a new message declined it. "
                     f"`pawl resume {thread.id}` goes on from where the thread stands."
                 )
-            if always:
+            if always and not request.is_expired:
                 thread.allow_always(_rule_of(request, detail))
             decisions = [_decision(each, kind, detail) if each is request else {"type": "later"} for each in pending]
             return Command(resume={"decisions": decisions})
 
-        return await self._run(thread, answer)
+        result = await self._run(thread, answer)
+        latest = [each for each in self._threads.resolutions(thread.id) if each.request_id == request_id][-1:]
+        if latest and latest[0].decision == "expire":
+            raise RefusedAnswer(
+                f"Request {request_id} was past its deadline, so it was declined and the model was told. "
+                f"`pawl show {thread.id}` has what followed."
+            )
+        return result
 
     async def answer(self, thread_id: str, resume_for: Callable[[list[Request]], object]) -> Result:
         """Answer a whole pause, as the server's clients do."""
@@ -112,6 +120,9 @@ class Runs:
         try:
             async with open_run(thread, make_input, result, self._listener) as run:
                 state = await self._drive(run)
+        except CancelledError:
+            thread.keep_stopped_answer(result.stopped_answer)
+            raise
         except Exception:
             if result.error is None:
                 raise

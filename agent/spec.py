@@ -108,6 +108,7 @@ def build_spec(
         on_tool_error="tell",
         wrap_up=True,
         detailed_pauses=True,
+        approval_timeout=settings.approval_timeout,
         tool_timeout=settings.tool_timeout,
         tool_retries=TOOL_RETRIES,
         result_chars=settings.result_chars,

@@ -1,19 +1,22 @@
 """A thread in the data folder, as a run sees it. It remembers its task's options, so that anyone can take it up."""
 
 import json
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
+from ..checkpoints.ledger import REAL_SAVER, ledger_for
 from ..checkpoints.locks import hold_thread
-from ..checkpoints.records import Request
+from ..checkpoints.records import Request, StoppedAnswer, stopped_answer
 from ..checkpoints.spans import Spans, SpanStore
 from ..checkpoints.threads import TaskOptions, Thread
 from ..common.errors import ThreadBusy, UsageError
 from ..common.events import notice
-from ..common.sync_async import ASYNC
+from ..common.sync_async import ASYNC, BLOCKING, run_sync
 from .builder import AgentBuilder, BuiltAgent
 from .result import Result
 from .settings.load import SECRETS
@@ -131,6 +134,11 @@ class StoredThread:
             self._threads.set_status(self.id, result.status)
         elif row.status == "waiting" and result.status != "failed":
             result.status, result.pending = "waiting", self._threads.pending(row)
+
+    def keep_stopped_answer(self, text: str) -> None:
+        if text.strip() and (messages := self._threads.messages(self.id)):
+            ledger = ledger_for({"configurable": {"thread_id": self.id, REAL_SAVER: self._saver}}, BLOCKING)
+            run_sync(ledger.add(stopped_answer(uuid4().hex), StoppedAnswer(messages[-1].id, text, time.time())))
 
     def _given(self) -> dict[str, Any]:
         """The options of the task that the thread holds. Any stored step moves `updated`."""

@@ -3,11 +3,13 @@
 The names and fields here are the stored format. Add to them, but never change one that was released.
 """
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, Self, TypedDict, TypeVar
 
 from ..common.events import Arguments
+from ..common.text import moment
 
 T = TypeVar("T")
 
@@ -95,9 +97,35 @@ class Request(Ask):
     edited: Edit | None = None
     # The attempt before had left a result by the time that the person was asked.
     had_result: bool = False
+    # When it was first asked, and when it is declined if nobody has answered. Seconds since 1970.
+    created: float = 0
+    deadline: float | None = None
+
+    @property
+    def is_expired(self) -> bool:
+        return self.deadline is not None and time.time() >= self.deadline
 
     def as_json(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in ("id", "kind", "tool", "args", "description", "preview", "rule")}
+        shown = {name: getattr(self, name) for name in ("id", "kind", "tool", "args", "description", "preview", "rule")}
+        return shown | ({"deadline": moment(self.deadline)} if self.deadline else {})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resolution(Record):
+    """What became of a request, for the record."""
+
+    request_id: str
+    call_id: str
+    decision: DecisionType | Literal["expire"]
+    # The call as it was decided: for an edit, as edited. The preview is the one that was shown.
+    tool: str
+    args: Arguments
+    preview: str
+    message: str | None
+    # Both are empty for a request that expired.
+    user: str
+    interface: str
+    time: float
 
 
 @dataclass(frozen=True)
@@ -191,6 +219,16 @@ class ChildEvent(Record):
     call: str = ""
 
 
+@dataclass(frozen=True)
+class StoppedAnswer(Record):
+    """What the model had written when its run was stopped. People see it; the model does not."""
+
+    # The id of the message that it follows.
+    after: str
+    text: str
+    time: float
+
+
 def _as_stored(stored: Any) -> Any:
     return stored
 
@@ -264,6 +302,15 @@ def shown(interrupt_id: str) -> Key[bool]:
 
 def request(request_id: str) -> Key[Request]:
     return Key(f"request/{request_id}", Request.load)
+
+
+def resolution(request_id: str = "", number: int | str = "") -> Key[Resolution]:
+    """A request has a second one if the process died before the first took effect."""
+    return Key(f"resolution/{request_id}/{number}" if request_id else "resolution/", Resolution.load)
+
+
+def stopped_answer(name: str = "") -> Key[StoppedAnswer]:
+    return Key(f"stopped/{name}", StoppedAnswer.load)
 
 
 def later_edit(request_id: str) -> Key[Edit]:

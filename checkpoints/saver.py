@@ -19,7 +19,7 @@ from .database import Database
 from .history import keep_latest
 from .replay import replay_of
 from .serializer import DataOnly
-from .threads import Threads
+from .threads import Threads, Waiting
 
 T = TypeVar("T")
 _CHECKPOINT_FIELDS = {"v", "id", "channel_values", "channel_versions", "versions_seen"}
@@ -125,6 +125,10 @@ class SqliteCheckpointer(SqliteSaver):
 
     def delete_thread(self, thread_id: str) -> None:
         self.threads.delete(str(thread_id))
+
+    def requests(self) -> Sequence[Waiting]:
+        """Every request that waits for a person, oldest first."""
+        return self.threads.waiting()
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         """`keep_latest` gives up time travel, but keeps each thread's whole history and its ledger."""

@@ -42,6 +42,8 @@ class SpanDetails(TypedDict, total=False):
     # Of a decision.
     decision: str
     by: str
+    user: str
+    interface: str
     request: str
     reason: str
 

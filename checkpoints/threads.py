@@ -8,17 +8,18 @@ import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 from uuid import uuid4
 
 from ..common.compat import REMOVE_ALL
 from ..common.errors import RefusedAnswer, StorageError, UsageError
-from ..common.text import well_formed
+from ..common.text import moment, well_formed
 from . import records
 from .database import Database
 from .packing import expanded, unpack
-from .records import NOTE, Key, Request
+from .records import NOTE, Key, Request, Resolution, StoppedAnswer
 from .replay import replay_of
 from .transcript import merge, text_of
 
@@ -66,6 +67,21 @@ class Thread(NamedTuple):
     updated: float
     # Tells the workspace from another folder at the same path.
     folder_id: str | None
+
+
+class Waiting(NamedTuple):
+    """A request in the inbox."""
+
+    request: Request
+    thread: Thread
+
+    @property
+    def created(self) -> float:
+        # A request from 0.1.0 has no time of its own.
+        return self.request.created or self.thread.updated
+
+    def as_json(self) -> dict[str, object]:
+        return self.request.as_json() | {"thread_id": self.thread.id, "created": moment(self.created)}
 
 
 _COLUMNS = ", ".join(Thread._fields)
@@ -154,6 +170,11 @@ class Threads:
         query = "UPDATE threads SET workspace = ?, folder_id = ?, options = ? WHERE id = ?"
         self.database.rows(query, os.fsencode(workspace), folder_id, json.dumps(options), thread_id)
 
+    def rename(self, thread_id: str, title: str) -> None:
+        if not 0 < len(title := " ".join(well_formed(title).split())) <= MAX_NAME_LENGTH:
+            raise UsageError(f"A title must have 1 to {MAX_NAME_LENGTH} characters.")
+        self.set_title(thread_id, title)
+
     def set_title(self, thread_id: str, title: str) -> None:
         self.database.rows("UPDATE threads SET title = ? WHERE id = ?", title, thread_id)
 
@@ -225,11 +246,23 @@ class Threads:
         review = thread.pause and self.record(thread.id, records.pause(thread.pause))
         return review.requests if review else []
 
+    def waiting(self, *, expired: bool = False) -> list[Waiting]:
+        """The requests of all threads that can still be answered, oldest first; or else those past their deadline."""
+        threads = self._select("WHERE status = 'waiting'")
+        found = (Waiting(each, thread) for thread in threads for each in self.pending(thread))
+        return sorted((each for each in found if each.request.is_expired == expired), key=attrgetter("created"))
+
+    def resolutions(self, thread_id: str) -> list[Resolution]:
+        return sorted(self.records(thread_id, records.resolution()), key=attrgetter("time"))
+
+    def stopped_answers(self, thread_id: str) -> list[StoppedAnswer]:
+        return sorted(self.records(thread_id, records.stopped_answer()), key=attrgetter("time"))
+
     def of_request(self, request_id: str) -> Thread:
         request_id = well_formed(request_id)
         if rows := self.database.rows("SELECT thread_id FROM ledger WHERE key = ?", records.request(request_id).name):
             return self.get(rows[0][0])
-        way_out = "`pawl threads` lists the threads that wait, and `pawl show THREAD` their requests."
+        way_out = "`pawl requests` lists those that wait."
         with suppress(UsageError):
             if waiting := ", ".join(request.id for request in self.pending(self.get(request_id))):
                 way_out = f"That is a thread, which waits on {waiting}."

@@ -81,6 +81,9 @@ class Decided(_OfCall):
     call_id: str
     decision: Literal["allow", "forbid", "ask", "decline", "approve", "edit", "reject", "respond"]
     by: str
+    # For a person's decision: who made it, and through which interface.
+    user: NotRequired[str]
+    interface: NotRequired[str]
     reason: NotRequired[str]
 
 

@@ -4,6 +4,7 @@ import codecs
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import BinaryIO
 
 from .errors import UsageError
@@ -99,3 +100,7 @@ def head_and_tail(text: str, limit: int, way_to_the_rest: str = "") -> str:
     # The tail gets more, since build errors come last.
     head = room * 2 // 5
     return text[:head] + note.format(head) + text[head - room :]
+
+
+def moment(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="seconds")

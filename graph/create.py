@@ -47,6 +47,7 @@ def create_agent(
     cache: BaseCache[Any] | None = None,
     transformers: Sequence[Any] | None = None,
     interrupt_on: dict[str, bool | InterruptOnConfig] | None = None,
+    approval_timeout: float | None = None,
     max_steps: int | Literal["auto"] | None = None,
     loop_guard: bool = False,
     on_tool_error: Literal["raise", "tell"] = "raise",
@@ -61,6 +62,7 @@ def create_agent(
 
     Args:
         interrupt_on: The tools that wait for a person, as for `HumanInTheLoopMiddleware`.
+        approval_timeout: Seconds after which a request that nobody has answered is declined.
         max_steps: Model calls a task, after which `GraphRecursionError` is raised and the thread stays resumable.
         loop_guard: Whether a model that repeats its calls, with the same results, is warned and then stopped.
         on_tool_error: "raise" ends the run, which stays resumable. "tell" gives the model the error as a result.
@@ -78,6 +80,8 @@ def create_agent(
         raise UsageError(f'compaction must be "summary", "window" or None, not {compaction!r}.')
     if on_tool_error not in ("raise", "tell"):
         raise UsageError(f'on_tool_error must be "raise" or "tell", not {on_tool_error!r}.')
+    if approval_timeout is not None and not (isinstance(approval_timeout, int | float) and 0 <= approval_timeout < 1e9):
+        raise UsageError(f"approval_timeout must be a number of seconds, not {approval_timeout!r}.")
     model = _chat_model(model) if isinstance(model, str) else model
     spec = AgentSpec(
         model=model,
@@ -88,6 +92,7 @@ def create_agent(
         structured_output=StructuredOutput(response_format),
         name=name,
         max_steps=checked_steps(max_steps),
+        approval_timeout=approval_timeout,
         loop_guard=loop_guard,
         on_tool_error=on_tool_error,
         tool_timeout=tool_timeout,

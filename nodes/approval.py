@@ -1,5 +1,6 @@
 """The approval node: reviews the open calls before any of them runs, and is the one place that waits for a person."""
 
+import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, cast
@@ -12,9 +13,10 @@ from pydantic import AfterValidator, ValidationError
 from ..checkpoints import records
 from ..checkpoints.calls import attempts_at
 from ..checkpoints.ledger import HELD
-from ..checkpoints.records import HANDED_OVER, Ask, Grant, Request, Review
+from ..checkpoints.records import HANDED_OVER, Ask, DecisionType, Grant, Request, Resolution, Review
 from ..common import compat
-from ..common.events import Decided, report
+from ..common.decider import decider
+from ..common.events import Decided, notice, report
 from .calls.children import Parent
 from .calls.effects import unknown_result
 from .calls.lost_replies import note_loss
@@ -26,6 +28,7 @@ from .spec import AgentSpec, NodeContext
 from .state import OpenCall, State, error_result, last_turn, marked, with_ids
 
 _OVERTAKEN = "This call was not run: the user sent a new message instead."
+_EXPIRED = "Nobody answered the request before its deadline."
 _SKIPPED = "This call was not run."
 
 
@@ -41,25 +44,76 @@ async def decide(spec: AgentSpec, context: NodeContext, open_calls: Sequence[Ope
     calls = {each.id: each for each in open_calls}
     reviewed = await _review_once(spec, context, [*calls.values()])
     grants, requests = dict(reviewed.settled), reviewed.requests
-    if requests:
-        # Checked before it is stored: a bad answer that was stored would block the pause for good.
-        schema = Annotated[Answer, AfterValidator(lambda answer: check_answer(spec.toolbox, requests, answer))]
-        try:
-            answer = interrupt(pause_for(requests, spec.detailed_pauses), response_schema=cast(type[Answer], schema))
-        except GraphInterrupt as pause:
-            if (parent := Parent.around(context.config)) and (task := context.runtime.execution_info):
-                await context.ledger.add(records.interrupt_id(task.task_id), pause.args[0][0].id)
-                parent.note_pause()
-            raise
-        except ValidationError as error:
-            # LangGraph leaves the pause open only for this very error. `GuardedGraph` raises the refusal in its place.
-            raise error from refusal_for(error)
-        for request, decision in zip(requests, answer["decisions"], strict=True):
-            if decision["type"] != "later":
-                report(_event(request, decision["type"], "person"))
-                if grant := await _grant(spec, context, calls[request.call_id], request, decision):
-                    grants[request.call_id] = grant
+    decisions = await _ask(spec, context, requests) if requests else []
+    for request, decision in zip(requests, decisions, strict=True):
+        if request.is_expired:
+            await _record(context, request, None)
+            grants[request.call_id] = await _expire(spec, context, calls[request.call_id], request)
+        elif decision["type"] != "later":
+            await _record(context, request, decision)
+            if grant := await _grant(spec, context, calls[request.call_id], request, decision):
+                grants[request.call_id] = grant
     return [(each, grants[call_id]) for call_id, each in calls.items() if call_id in grants]
+
+
+async def _ask(spec: AgentSpec, context: NodeContext, requests: Sequence[Request]) -> list[Decision]:
+    # Checked before it is stored: a bad answer that was stored would block the pause for good.
+    schema = Annotated[Answer, AfterValidator(lambda answer: check_answer(spec.toolbox, requests, answer))]
+    try:
+        return interrupt(pause_for(requests, spec.detailed_pauses), response_schema=cast(type[Answer], schema))[
+            "decisions"
+        ]
+    except GraphInterrupt as pause:
+        if any(request.is_expired for request in requests):
+            # The others are asked again, in a new pause.
+            return [{"type": "later"} for _ in requests]
+        if (parent := Parent.around(context.config)) and (task := context.runtime.execution_info):
+            await context.ledger.add(records.interrupt_id(task.task_id), pause.args[0][0].id)
+            parent.note_pause()
+        raise
+    except ValidationError as error:
+        # LangGraph leaves the pause open only for this very error. `GuardedGraph` raises the refusal in its place.
+        raise error from refusal_for(error)
+
+
+async def _record(context: NodeContext, request: Request, decision: Decision | None) -> None:
+    """Keep who decided what. With no decision, the request has expired."""
+    who, edit = decider.get(), decision and decision["type"] == "edit" and decision.get("edited_action")
+    made = Resolution(
+        request_id=request.id,
+        call_id=request.call_id,
+        decision=cast(DecisionType, decision["type"]) if decision else "expire",
+        tool=edit["name"] if edit else request.tool,
+        args=edit["args"] if edit else request.args,
+        preview=request.preview,
+        message=decision.get("message") if decision else None,
+        user=who.name if decision else "",
+        interface=who.interface if decision else "",
+        time=time.time(),
+    )
+    number = 0
+    while not await context.ledger.add(records.resolution(request.id, number), made):
+        number += 1
+    if decision:
+        report(
+            {
+                **_event(request, made.decision, "person"),
+                "args": made.args,
+                "user": made.user,
+                "interface": made.interface,
+            }
+        )
+    else:
+        report({**_event(request, "decline", "deadline"), "reason": _EXPIRED})
+        notice(f"Request {request.id} ({request.tool}) was declined: nobody answered before its deadline.")
+
+
+async def _expire(spec: AgentSpec, context: NodeContext, call: OpenCall, request: Request) -> Grant:
+    """As a rejection, which never runs anything, but the model is not told that the user said no."""
+    has_started = request.kind == "uncertain" and request.attempt > 0
+    if has_started and (grant := await _grant(spec, context, call, request, {"type": "reject"})):
+        return grant
+    return Grant(result=error_result(call.call, f"This call was not run. {_EXPIRED}", "declined"))
 
 
 async def _open_calls(spec: AgentSpec, context: NodeContext, state: State) -> AsyncIterator[OpenCall]:

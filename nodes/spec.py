@@ -91,6 +91,8 @@ class AgentSpec:
     on_tool_error: Literal["raise", "tell"] = "raise"
     # At a limit, ask the model for a last answer instead of raising.
     wrap_up: bool = False
+    # Seconds after which a request that nobody has answered is declined.
+    approval_timeout: float | None = None
     tool_timeout: float | None = None
     tool_retries: int = 0
     # A longer result is cut to its head and tail.

@@ -152,6 +152,8 @@ class Recorder:
             details["request"] = event["id"]
         if "reason" in event:
             details["reason"] = self._reason(event["reason"])
+        if "user" in event and "interface" in event:
+            details["user"], details["interface"] = event["user"], event["interface"]
         self._decide(
             event["tool"], details if event["decision"] == "allow" else details | self._arguments(event["args"])
         )

@@ -40,10 +40,16 @@ class Relay(BaseCallbackHandler):
     def __init__(self, listener: Listener | None, usage: Usage) -> None:
         self._emit, self._usage = listener or (lambda event: None), usage
         self.is_at_limit = False
+        self._streamed: list[str] = []
         self._calls: dict[UUID, _ModelCall] = {}
         self._mask: Callable[[str], str] = str
         self._recorder: Recorder | None = None
         self._server = ""
+
+    @property
+    def unfinished_text(self) -> str:
+        """What has come of a reply that has not ended."""
+        return "".join(self._streamed)
 
     @contextmanager
     def recording(self, thread_id: str, spans: SpanStore, mask: Callable[[str], str], server: str) -> Iterator[None]:
@@ -71,6 +77,7 @@ class Relay(BaseCallbackHandler):
         elif event["type"] != "decision" or event["decision"] not in ("ask", "decline"):
             self._emit(event)
         if event["type"] == "retry":
+            self._streamed.clear()
             self._calls = {key: _ModelCall(call.purpose, time.time()) for key, call in self._calls.items()}
 
     def on_chat_model_start(self, serialized: object, messages: object, *, run_id: UUID, **details: Any) -> None:
@@ -95,12 +102,15 @@ class Relay(BaseCallbackHandler):
             self._emit({"type": "reasoning", "text": reasoning})
         if text := chunk.text:
             call.has_streamed_text = True
+            self._streamed.append(text)
             self._emit({"type": "text", "text": text})
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: object) -> None:
         reply = next((getattr(each, "message", None) for batch in response.generations for each in batch), None)
         if not (call := self._calls.pop(run_id, None)) or not isinstance(reply, AIMessage):
             return
+        if not call.purpose:
+            self._streamed.clear()
         counts = reply.usage_metadata or {}
         read, written = counts.get("input_tokens", 0), counts.get("output_tokens", 0)
         cached = counts.get("input_token_details", {}).get("cache_read") or 0

@@ -52,6 +52,8 @@ class DecisionEntry(_Timed):
     args: NotRequired[Arguments | str]
     decision: str
     by: str
+    user: str | None
+    interface: str | None
     request: str | None
     reason: str | None
     waited_seconds: float | None
@@ -84,7 +86,7 @@ class Trace(TypedDict):
 _DEFAULTS: dict[str, dict[str, None]] = {
     "model": dict.fromkeys(["purpose", "server", "first_token_seconds", "error"]),
     "tool": dict.fromkeys(["result"]),
-    "decision": dict.fromkeys(["request", "reason", "waited_seconds"]),
+    "decision": dict.fromkeys(["user", "interface", "request", "reason", "waited_seconds"]),
 }
 
 

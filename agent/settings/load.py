@@ -99,6 +99,7 @@ class Settings:
     yes: Flag = False
     read_only: Flag = False
     tool_timeout: Seconds = 600.0
+    approval_timeout: Seconds = 0.0
     ask: Texts = ()
     forbid: Texts = ()
     pii: PiiHandling = "off"

@@ -3,8 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Literal, NotRequired, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Literal, NotRequired, TypedDict, TypeVar, cast
 
 from ...checkpoints.calls import CallState, open_calls, state_of
 from ...checkpoints.records import NOTE, WHOLE_ID, Key, step_ending, whole_result
@@ -13,6 +12,7 @@ from ...checkpoints.threads import Status, Thread, Threads
 from ...checkpoints.transcript import text_of
 from ...common.events import Arguments
 from ...common.sync_async import run_sync
+from ...common.text import moment
 from ...tracing.view import Trace, trace_of
 
 if TYPE_CHECKING:
@@ -20,6 +20,13 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 LiveStatus = Status | Literal["running"]
+_DECIDED = {
+    "approve": "Approved",
+    "edit": "Edited and approved",
+    "reject": "Rejected",
+    "respond": "Answered",
+    "expire": "Expired",
+}
 _ROLES = {"human": "user", "ai": "assistant"}
 
 
@@ -57,7 +64,29 @@ class ResultView(MessageView, CallState):
     status: str
 
 
+class DecisionView(TypedDict):
+    request_id: str
+    call_id: str
+    decision: str
+    tool: str
+    args: Arguments
+    preview: str
+    message: str | None
+    user: str
+    interface: str
+    time: str
+
+
+class StoppedView(TypedDict):
+    # The message that it follows: its id, and its number.
+    after: str
+    step: int
+    text: str
+
+
 class ThreadView(ThreadSummary):
+    decisions: list[DecisionView]
+    stopped_answers: list[StoppedView]
     steps: list[MessageView | ResultView]
     open_calls: dict[str, CallState]
 
@@ -70,8 +99,8 @@ def summary(threads: Threads, thread: Thread) -> ThreadSummary:
             "title": thread.title,
             "status": status_of(threads, thread),
             "workspace": thread.workspace,
-            "created": _moment(thread.created),
-            "updated": _moment(thread.updated),
+            "created": moment(thread.created),
+            "updated": moment(thread.updated),
             "pending": [request.as_json() for request in threads.pending(thread)],
         }
 
@@ -85,7 +114,39 @@ def whole(threads: Threads, thread: Thread, *, uncut: bool = False) -> ThreadVie
             steps.append(_message_view(number, message))
             if uncut and (result_id := message.response_metadata.get(WHOLE_ID)):
                 steps[-1]["content"] = threads.record(thread.id, whole_result(result_id)) or steps[-1]["content"]
-    return {**summary(threads, thread), "steps": steps, "open_calls": open_calls_of(threads, thread, messages)}
+    return {
+        **summary(threads, thread),
+        "steps": steps,
+        "open_calls": open_calls_of(threads, thread, messages),
+        "decisions": decisions(threads, thread),
+        "stopped_answers": stopped_answers(threads, thread, messages),
+    }
+
+
+def decisions(threads: Threads, thread: Thread) -> list[DecisionView]:
+    return [cast(DecisionView, {**vars(each), "time": moment(each.time)}) for each in threads.resolutions(thread.id)]
+
+
+def stopped_answers(threads: Threads, thread: Thread, messages: Sequence["AnyMessage"]) -> list[StoppedView]:
+    steps, stopped = {message.id: step for step, message in enumerate(messages, 1)}, threads.stopped_answers(thread.id)
+    return [
+        {"after": each.after, "step": steps[each.after], "text": each.text} for each in stopped if each.after in steps
+    ]
+
+
+def asides(thread: ThreadView) -> dict[int, list[str]]:
+    """By step, what belongs under it that is no message: decisions on its calls, and answers that were stopped."""
+    steps = {call["id"]: each["step"] for each in thread["steps"] for call in each.get("tool_calls", ())}
+    found: dict[int, list[str]] = {}
+    for each in thread["decisions"]:
+        # A plan's step has the id of its plan, a dot, and its own. A sub-agent's call is in no message here.
+        step = steps.get(each["call_id"]) or steps.get(each["call_id"].rpartition(".")[0]) or len(thread["steps"])
+        who = f" by {each['user']} ({each['interface']})" if each["user"] else ""
+        call = f"{each['tool']} {json.dumps(each['args'], ensure_ascii=False)}"
+        found.setdefault(step, []).append(f"{_DECIDED[each['decision']]}{who} at {each['time']}: {call}")
+    for each in thread["stopped_answers"]:
+        found.setdefault(each["step"], []).append(f"Stopped while answering: {each['text']}")
+    return found
 
 
 def open_calls_of(threads: Threads, thread: Thread, messages: Sequence["AnyMessage"]) -> dict[str, CallState]:
@@ -111,6 +172,7 @@ def trace(threads: Threads, thread: Thread) -> Trace:
 
 def as_markdown(thread: ThreadView) -> str:
     parts = [f"# {thread['title'] or thread['thread_id']}", f"Thread `{thread['thread_id']}`, {thread['status']}."]
+    beside = asides(thread)
     for message in thread["steps"]:
         parts.append(f"## {message['step']}. {message['role'].capitalize()} {message.get('tool') or ''}".rstrip())
         if "outcome" in message and (said := remarks(message)):
@@ -124,6 +186,7 @@ def as_markdown(thread: ThreadView) -> str:
             ]
             if (known := thread["open_calls"].get(call["id"] or "")) and (said := remarks(known)):
                 parts.append(_fenced("\n".join(said)))
+        parts += map(_fenced, beside.get(message["step"], ()))
     return "\n\n".join(parts) + "\n"
 
 
@@ -160,7 +223,3 @@ def status_of(threads: Threads, thread: Thread) -> LiveStatus:
     from ...checkpoints.locks import is_live
 
     return "running" if is_live(threads.database.path, thread.id) else thread.status
-
-
-def _moment(timestamp: float) -> str:
-    return datetime.fromtimestamp(timestamp, UTC).isoformat(timespec="seconds")

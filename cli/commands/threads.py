@@ -47,8 +47,12 @@ def show(thread: str, json: bool) -> None:
     with stored.database.decoding():
         print_row((fitted(title_of(found), width()).rstrip(), "bold"))
         _print_under("", "", visible(f"Thread {found.id} ({whole['status']}) in {from_home(found.workspace)}"), "dim")
+        beside = views.asides(whole)
         for message in whole["steps"]:
             _print_message(message, whole["open_calls"])
+            for aside in beside.get(message["step"], ()):
+                cut = aside if len(aside) <= _RESULT_CHARS else f"{aside[:_RESULT_CHARS]}…"
+                _print_under("    ", "", visible(cut), "dim")
     if whole["status"] in ("interrupted", "failed"):
         print(f"\nUnfinished; a call with no result may have run. To go on: pawl resume {found.id}")
     for request in stored.pending(found):

@@ -133,6 +133,7 @@ def _notes(entry: TraceEntry, allowed: DecisionEntry | None) -> list[str]:
 
 def _decision(entry: DecisionEntry) -> str:
     by = "a person" if entry["by"] == "person" else entry["by"]
+    by = f"{entry['user']} ({entry['interface']})" if entry["user"] else by
     told = f"{_DECIDED.get(entry['decision'], entry['decision'])} by {by}"
     return f"{told}: {entry['reason']}" if entry["reason"] else told
 

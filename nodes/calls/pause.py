@@ -10,9 +10,10 @@ from typing_extensions import TypedDict
 
 from ...checkpoints.records import Request
 from ...common.errors import RefusedAnswer
+from ...common.text import moment
 from .toolbox import Toolbox
 
-_DETAILS = ("id", "call_id", "preview", "is_diff", "cause", "subject")
+_DETAILS = ("id", "call_id", "preview", "is_diff", "cause", "subject", "created")
 
 
 class Decision(TypedDict):
@@ -38,6 +39,8 @@ def pause_for(requests: Sequence[Request], is_detailed: bool) -> Pause:
         action = {"name": request.tool, "args": request.args, "description": description}
         if request.kind != "approval":
             action["kind"] = request.kind
+        if request.deadline:
+            action["deadline"] = moment(request.deadline)
         if is_detailed:
             action |= {"reason": request.description, **{name: getattr(request, name) for name in _DETAILS}}
         pause["action_requests"].append(action)

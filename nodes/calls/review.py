@@ -1,5 +1,6 @@
 """The review of open calls. The policy judges each one, and it gets either a grant or a request to a person."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -56,7 +57,9 @@ async def review(spec: AgentSpec, context: NodeContext, calls: Sequence[OpenCall
         if isinstance(verdict, Ask):
             about = {"id": request_id, "call_id": call_id, "tool": call["name"], "args": call["args"]}
             so_far = {"attempt": attempt, "edited": edit, "had_result": attempts.outputs is not None}
-            result.requests.append(Request(**vars(verdict), **about, **so_far))
+            now = time.time()
+            times = {"created": now, "deadline": now + spec.approval_timeout if spec.approval_timeout else None}
+            result.requests.append(Request(**vars(verdict), **about, **so_far, **times))
         else:
             result.settled[call_id] = grant_for(call, verdict, attempt, edit)
     return result
