@@ -5,8 +5,7 @@ import time
 
 import pytest
 from payments import GO, THREAD, Script, answer, asked, payer, to
-from warm import pawl as command
-from warm import pawl_json
+from warm import pawl_json, start
 
 import pawl
 
@@ -70,5 +69,5 @@ def test_show_trace_and_export_say_who_approved_what(workspace):
     who = f"{getpass.getuser()} (python)"
     assert (made["decision"], made["args"], made["interface"]) == ("edit", {"to": "wu"}, "python")
     for name in ("show", "export"):
-        assert f'Edited and approved by {who} at {made["time"]}: pay {{"to": "wu"}}' in command(name, "t").out
-    assert who in command("trace", "t").out
+        assert f'Edited and approved by {who} at {made["time"]}: pay {{"to": "wu"}}' in start(name, "t").wait().out
+    assert who in start("trace", "t").wait().out
