@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Annotated, Any, NotRequired, Required, cast, get_args, get_origin, get_type_hints
 
 from langchain.agents.middleware.types import OmitFromSchema
+from langchain_core.runnables import RunnableConfig
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import StateGraph, add_messages
@@ -19,7 +20,7 @@ from ..nodes.context.window import estimate, text_tokens
 from ..nodes.hooks import Middleware
 from ..nodes.spec import AgentSpec
 from ..nodes.state import STORED_WHOLE, State
-from .guarded import GuardedGraph
+from .guarded import AFTER_RUN, AfterRun, GuardedGraph
 from .hooks import add_hooks
 from .loop import draw
 
@@ -35,6 +36,7 @@ def compile_graph(
     transformers: Sequence[Any] | None = None,
     context_schema: type | None = None,
     checkpointer: Any = None,
+    after_run: AfterRun | None = None,
     **options: Any,
 ) -> GuardedGraph:
     fields = get_type_hints(State, include_extras=True)
@@ -66,7 +68,10 @@ def compile_graph(
         compat.INTEGRATION_KEY: "langchain_create_agent",
         **({compat.AGENT_NAME_KEY: spec.name} if spec.name else {}),
     }
-    return cast(GuardedGraph, graph.with_config({"recursion_limit": RECURSION_LIMIT, "metadata": metadata}))
+    config: RunnableConfig = {"recursion_limit": RECURSION_LIMIT, "metadata": metadata}
+    if after_run:
+        config["configurable"] = {AFTER_RUN: after_run}
+    return cast(GuardedGraph, graph.with_config(config))
 
 
 def _with_overhead(spec: AgentSpec) -> AgentSpec:

@@ -4,7 +4,7 @@ One live run a thread; each step stored before the next starts; no stale answer 
 """
 
 import sqlite3
-from collections.abc import AsyncIterator, Hashable, Iterator
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator, Sequence
 from contextlib import AsyncExitStack, aclosing, closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -20,7 +20,7 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.constants import START
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.types import Command, Overwrite, StateSnapshot
+from langgraph.types import Command, Interrupt, Overwrite, StateSnapshot
 from pydantic import ValidationError
 
 from ..checkpoints import postgres
@@ -37,6 +37,9 @@ from ..nodes.state import as_messages, last_turn, with_ids
 from ..nodes.tools import ASKED_DURABILITY
 from .nested import STORED, as_child
 
+# A `configurable` key: what to call when a run has ended or paused, with its saver, its thread and its pauses.
+AFTER_RUN = "__pawl_after_run"
+AfterRun = Callable[[BaseCheckpointSaver, str, Sequence[Interrupt]], None]
 # LangGraph's default pool would run only as many calls at once as there are cores, plus four.
 PARALLEL_CALLS = 128
 _CLOSING_SECONDS = 0.05
@@ -117,6 +120,9 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
 
         place: RunnableConfig = {"configurable": {**where, "checkpoint_ns": ""}}
         is_answer = isinstance(input, Command) and input.resume is not None
+        if after_run := where.get(AFTER_RUN):
+            # Entered before the lock, and so called after the thread is let go.
+            run.push_async_callback(_report_end, mode, after_run, where.get(REAL_SAVER, saver), where["thread_id"])
         if not where.get(HELD):
             await _hold(mode, run, where.get(REAL_SAVER, saver), str(where["thread_id"]), patient=not is_answer)
         saved: CheckpointTuple | None = await mode.call(saver, "get_tuple", place)
@@ -140,6 +146,12 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
         if _adds_messages(input) and saved and not where.get("checkpoint_id"):
             input = {**input, "messages": [*_unapplied(saved), *input["messages"]]}
         return input, given
+
+
+async def _report_end(mode: Mode, after_run: AfterRun, saver: BaseCheckpointSaver, thread_id: object) -> None:
+    saved = await mode.call(saver, "get_tuple", {"configurable": {"thread_id": str(thread_id), "checkpoint_ns": ""}})
+    statuses = compat.read_task_statuses(saved.pending_writes or []).values() if saved else ()
+    after_run(saver, str(thread_id), [pause for status in statuses for pause in status.pending_interrupts])
 
 
 def _adds_messages(input: Any) -> TypeGuard[dict[str, Any]]:

@@ -1,8 +1,9 @@
 """The approval node: reviews the open calls before any of them runs, and is the one place that waits for a person."""
 
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, cast
 
 from langgraph.checkpoint.serde.types import RESUME
@@ -24,7 +25,7 @@ from .calls.pause import Answer, Decision, check_answer, pause_for, refusal_for
 from .calls.plan_progress import PlanProgress
 from .calls.results import messages_and_updates
 from .calls.review import checked, grant_for, judge, latest_version, review, take_up_result
-from .spec import AgentSpec, NodeContext
+from .spec import AgentSpec, Forbid, NodeContext
 from .state import OpenCall, State, error_result, last_turn, marked, with_ids
 
 _OVERTAKEN = "This call was not run: the user sent a new message instead."
@@ -44,7 +45,7 @@ async def decide(spec: AgentSpec, context: NodeContext, open_calls: Sequence[Ope
     calls = {each.id: each for each in open_calls}
     reviewed = await _review_once(spec, context, [*calls.values()])
     grants, requests = dict(reviewed.settled), reviewed.requests
-    decisions = await _ask(spec, context, requests) if requests else []
+    decisions = await _ask(spec, context, calls, requests) if requests else []
     for request, decision in zip(requests, decisions, strict=True):
         if request.is_expired:
             await _record(context, request, None)
@@ -56,13 +57,24 @@ async def decide(spec: AgentSpec, context: NodeContext, open_calls: Sequence[Ope
     return [(each, grants[call_id]) for call_id, each in calls.items() if call_id in grants]
 
 
-async def _ask(spec: AgentSpec, context: NodeContext, requests: Sequence[Request]) -> list[Decision]:
-    # Checked before it is stored: a bad answer that was stored would block the pause for good.
-    schema = Annotated[Answer, AfterValidator(lambda answer: check_answer(spec.toolbox, requests, answer))]
+async def _ask(
+    spec: AgentSpec, context: NodeContext, calls: Mapping[str, OpenCall], requests: Sequence[Request]
+) -> list[Decision]:
+    def check(answer: Answer) -> Answer:
+        """Runs before the answer is stored, so that one which is refused leaves its requests pending."""
+        for request, decision in zip(requests, check_answer(spec.toolbox, requests, answer)["decisions"], strict=True):
+            if spec.policy and decision["type"] == "edit" and not request.is_expired:
+                call = calls[request.call_id]
+                verdict = spec.policy.judge(call.edited(decision.get("edited_action")), call.state, context.runtime)
+                if isinstance(verdict, Forbid):
+                    raise ValueError(f"the edited call cannot run: {verdict.reason.rstrip('.')}")
+        return answer
+
+    schema = cast(type[Answer], Annotated[Answer, AfterValidator(check)])
     try:
-        return interrupt(pause_for(requests, spec.detailed_pauses), response_schema=cast(type[Answer], schema))[
-            "decisions"
-        ]
+        # In a thread, since judging reads files.
+        ask = partial(interrupt, pause_for(requests, spec.detailed_pauses), response_schema=schema)
+        return (await context.mode.offload(ask))["decisions"]
     except GraphInterrupt as pause:
         if any(request.is_expired for request in requests):
             # The others are asked again, in a new pause.

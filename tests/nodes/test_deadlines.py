@@ -5,7 +5,7 @@ import time
 
 import pytest
 from payments import GO, THREAD, Script, answer, asked, payer, to
-from warm import pawl_json, start
+from warm import Process, command, pawl_json
 
 import pawl
 
@@ -69,5 +69,16 @@ def test_show_trace_and_export_say_who_approved_what(workspace):
     who = f"{getpass.getuser()} (python)"
     assert (made["decision"], made["args"], made["interface"]) == ("edit", {"to": "wu"}, "python")
     for name in ("show", "export"):
-        assert f'Edited and approved by {who} at {made["time"]}: pay {{"to": "wu"}}' in start(name, "t").wait().out
-    assert who in start("trace", "t").wait().out
+        assert (
+            f'Edited and approved by {who} at {made["time"]}: pay {{"to": "wu"}}'
+            in Process(command, name, "t").ended().stdout
+        )
+    assert who in Process(command, "trace", "t").ended().stdout
+
+
+def test_an_edit_that_cannot_run_leaves_its_request_pending(workspace):
+    agent = pawl.Agent(Script([("write_file", {"path": "a.txt", "content": "x"})]), forbid=["write_file(b.txt)"])
+    (request,) = agent.run("go").pending
+    with pytest.raises(pawl.RefusedAnswer, match="still pending: the edited call cannot run"):
+        agent.approve(request.id, edit={"path": "b.txt"})
+    assert (agent.approve(request.id).answer, [file.name for file in workspace.glob("*.txt")]) == ("done", ["a.txt"])
