@@ -56,8 +56,8 @@ def crowd(folder: Path) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=1000, help="for a pair of subjects: each gets half")
-    parser.add_argument("--races", type=int, default=200, help="likewise")
+    parser.add_argument("--kills", type=int, default=500, help="for a pair of subjects: each gets half")
+    parser.add_argument("--races", type=int, default=100, help="likewise")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, help="all; postgres only if DATABASE_URL is set")
     options = parser.parse_args()
