@@ -17,19 +17,27 @@ from ..common.events import Arguments
 from .serialize import ApiStatus, encode
 
 MAX_DEPTH, MAX_METADATA_BYTES = 32, 16 * 1024
+_RESOLVED = {"type": "reject", "message": "The user marked the task as resolved. Do nothing more for it."}
 Body = TypeVar("Body", bound=BaseModel)
+
+
+class LateAnswer(RefusedAnswer):
+    def __init__(self, request_id: str) -> None:
+        super().__init__(f"Request {request_id} is past its deadline, so it is declined and cannot be approved.")
 
 
 @dataclass(frozen=True)
 class PauseAnswer:
     decisions: list[dict[str, Any]]
     interrupt_id: str | None
+    # Agent Chat UI's "Mark resolved": reject all that waits, and end the task.
+    ends_task: bool = False
 
     def as_resume(self, waiting: list[Request]) -> Mapping[str, object]:
         for request, decision in zip(waiting, self.decisions, strict=False):
             if decision.get("edited_action", {}).get("name", request.tool) != request.tool:
                 raise RefusedAnswer(f"An edit can change the arguments of {request.tool}, but not the tool.")
-        answer = {"decisions": self.decisions}
+        answer = {"decisions": [_RESOLVED] * len(waiting) if self.ends_task else self.decisions}
         return {self.interrupt_id: answer} if self.interrupt_id else answer
 
 
@@ -48,6 +56,10 @@ async def read(request: HttpRequest, shape: type[Body]) -> Body:
         level = [inner for nest in nests for inner in nest]
     if level:
         raise UsageError(f"The body is nested more than {MAX_DEPTH} deep.")
+    return checked(data, shape)
+
+
+def checked(data: object, shape: type[Body]) -> Body:
     try:
         return shape.model_validate(data)
     except ValidationError as error:
@@ -79,11 +91,23 @@ def small(metadata: dict[str, Any] | None) -> dict[str, Any]:
     return metadata or {}
 
 
-def _listed(value: object) -> object:
+def _listed(value: object) -> list[object]:
     return value if isinstance(value, list) else [value]
 
 
-StreamMode = Literal["values", "updates", "messages-tuple", "messages", "custom"]
+def _without_placeholders(messages: object) -> list[object]:
+    """Agent Chat UI makes up a result for each open call. They are dropped: the agent gives the true ones."""
+
+    def is_placeholder(each: object) -> bool:
+        return (
+            isinstance(each, dict) and each.get("type") == "tool" and str(each.get("id")).startswith("do-not-render-")
+        )
+
+    return [each for each in _listed(messages) if not is_placeholder(each)]
+
+
+ChatMode = Literal["values", "updates", "messages-tuple", "messages", "custom"]
+StreamMode = Literal[ChatMode, "tools", "tasks", "checkpoints", "debug", "events"]
 Metadata = Annotated[dict[str, Any], BeforeValidator(lambda value: value or {}), AfterValidator(small)]
 Limit = Annotated[int, Field(ge=1, le=1000)]
 Offset = Annotated[int, Field(ge=0, le=10**9)]
@@ -121,7 +145,7 @@ class _Message(_Exact):
 
 
 class _Input(_Exact):
-    messages: Annotated[list[_Message], BeforeValidator(_listed), Field(min_length=1, max_length=100)]
+    messages: Annotated[list[_Message], BeforeValidator(_without_placeholders), Field(min_length=1, max_length=100)]
     context: ServersChoice = None
 
 
@@ -134,6 +158,8 @@ class _Decision(_Exact):
     type: str
     message: str | None = None
     edited_action: _Edit | None = None
+    # The JavaScript SDK sends an edit under both names.
+    edit_again: _Edit | None = Field(None, alias="editedAction", exclude=True)
 
 
 class _Decisions(_Exact):
@@ -142,13 +168,19 @@ class _Decisions(_Exact):
 
 class _Command(_Exact):
     update: Forged = None
-    goto: Forged = None
+    goto: Literal["__end__"] | None = None
     # By interrupt id, or under "" for whichever pause is open.
     resume: Annotated[
         dict[Annotated[str, Field(pattern="^([0-9a-f]{32})?$")], _Decisions],
         BeforeValidator(lambda value: {"": value} if isinstance(value, dict) and "decisions" in value else value),
         Field(min_length=1, max_length=1),
-    ]
+    ] = {}
+
+    @model_validator(mode="after")
+    def _one_answer(self) -> Self:
+        if bool(self.resume) == bool(self.goto):
+            raise ValueError('send either resume, or goto "__end__" to reject all that waits')
+        return self
 
 
 class _Config(BaseModel):
@@ -163,7 +195,8 @@ class NewRun(Checkpoint):
     """Fields that are not named here, such as `durability` or `multitask_strategy`, have no effect."""
 
     assistant_id: str
-    input: _Input | None = None
+    # Agent Chat UI sends {} beside a command.
+    input: Annotated[_Input | None, BeforeValidator(lambda value: None if value == {} else value)] = None
     command: _Command | None = None
     stream_mode: Annotated[list[StreamMode], BeforeValidator(lambda value: _listed(value or "values"))] = ["values"]
     metadata: Metadata = {}
@@ -184,6 +217,8 @@ class NewRun(Checkpoint):
         return self
 
     def run_input(self) -> RunInput:
+        if self.command and self.command.goto:
+            return PauseAnswer([], None, ends_task=True)
         if self.command:
             [(interrupt_id, answer)] = self.command.resume.items()
             return PauseAnswer([each.model_dump(exclude_none=True) for each in answer.decisions], interrupt_id)

@@ -17,6 +17,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ..checkpoints import records
 from ..checkpoints.ledger import REAL_SAVER, ledger_for
 from ..common import compat
+from ..common.decider import Interface
 from ..common.errors import RefusedAnswer, StorageError
 from ..common.sync_async import ASYNC
 
@@ -33,6 +34,10 @@ _UNSEEN = (
 def keys_its_answers(headers: Headers) -> bool:
     """Pawl's page says so. What it reads must not let another client's retry through."""
     return "x-pawl-keyed" in headers
+
+
+def interface_of(headers: Headers) -> Interface:
+    return "page" if keys_its_answers(headers) else "http"
 
 
 class ShownPauses:

@@ -19,6 +19,7 @@ from ...agent.settings.home import data_folder
 from ...checkpoints.database import MEMORY
 from ...checkpoints.saver import SqliteCheckpointer
 from ...checkpoints.spans import SpanStore
+from ...common.decider import Decider, decider
 from ...common.sync_async import ASYNC
 from ...graph.compile import compile_graph
 from ...graph.guarded import GuardedGraph
@@ -31,6 +32,9 @@ from . import SETUP_VARIABLE
 from .confinement import confined
 from .spans import PostgresSpans
 from .user_store import UserKnowledge, UserMemory
+
+# In a run's config, since the worker that runs an answer may not be the one that took it.
+INTERFACE_KEY = "pawl_interface"
 
 
 class Worker:
@@ -92,7 +96,9 @@ class _ClusterGraph(HostedGraph):
         self, input: GraphInput, config: RunnableConfig
     ) -> tuple[RunThread, GraphInput, RunnableConfig]:
         where = config.get("configurable", {})
-        thread = _ClusterThread(where["thread_id"], where["langgraph_auth_user"].identity, self.checkpointer)
+        user = where["langgraph_auth_user"].identity
+        decider.set(Decider(config.get("metadata", {}).get(INTERFACE_KEY, "http"), user))
+        thread = _ClusterThread(where["thread_id"], user, self.checkpointer)
         return thread, await self._unless_stored(input, config), config
 
     async def _unless_stored(self, input: GraphInput, config: RunnableConfig) -> GraphInput:

@@ -1,7 +1,7 @@
 """Starting a run. Aegra would take any input, config or command, so it gets only what is rebuilt here."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from fastapi import APIRouter, HTTPException, Request
 from langchain_core.messages import HumanMessage
@@ -9,17 +9,18 @@ from langgraph.types import Command, StateSnapshot
 
 from ...agent.builder import BuiltAgent
 from ...agent.runs import check_task
+from ...checkpoints import records
 from ...checkpoints.calls import open_calls
 from ...checkpoints.ledger import REAL_SAVER, ledger_for
 from ...common.errors import RefusedAnswer, UsageError
 from ...common.sync_async import ASYNC
 from ...nodes.calls.pause import check_answer, requests_in
 from ...tracing.view import trace_of
-from ..schemas import NewRun, PauseAnswer, read
+from ..schemas import ChatMode, LateAnswer, NewRun, PauseAnswer, read
 from ..serialize import Json
-from ..shown import ShownPauses
+from ..shown import ShownPauses, interface_of
 from . import aegra
-from .graph import agent, worker
+from .graph import INTERFACE_KEY, agent, worker
 from .spans import PostgresSpans
 
 router = APIRouter()
@@ -45,6 +46,9 @@ async def calls(request: Request, thread_id: str) -> Json:
 @router.post("/threads/{thread_id}/runs/wait")
 async def start(request: Request, thread_id: str) -> Any:
     body, user = await read(request, NewRun), request.state.user
+    # In Aegra, the other modes hold the run's config and unmasked output.
+    if others := {*body.stream_mode} - {*get_args(ChatMode)}:
+        raise UsageError(f"stream_mode: the cluster offers {', '.join(get_args(ChatMode))}, but not {min(others)}.")
     state = await _state_for(user, thread_id, may_be_new=body.if_not_exists == "create")
     if (body.checkpoint or body).checkpoint_id not in (None, state.config.get("configurable", {}).get("checkpoint_id")):
         raise HTTPException(409, "That is not the thread's latest checkpoint.")
@@ -58,6 +62,11 @@ async def start(request: Request, thread_id: str) -> Any:
         # After a run that failed or was cancelled, Aegra forgets that the thread still waits.
         waiting = "UPDATE thread SET status = 'interrupted' WHERE thread_id = %s AND status IN ('idle', 'error')"
         await aegra.rows(waiting, thread_id)
+        if late := await _expired_request(thread_id, state):
+            # This run declines it, and tells the model.
+            await aegra.start_run("", thread_id, {"assistant_id": body.assistant_id, "checkpoint": {}}, user)
+            raise LateAnswer(late)
+        fields["config"] = {"metadata": {INTERFACE_KEY: interface_of(request.headers)}}
     elif run_input:
         fields = {"input": {"messages": _messages(run_input, state, built)}}
     elif state.created_at:
@@ -74,6 +83,14 @@ async def _state_for(user: str, thread_id: str, *, may_be_new: bool = False) -> 
     if owners != [{"user_id": user}] and (owners or not may_be_new):
         raise HTTPException(404, f"Thread '{thread_id}' not found")
     return await agent.copy({"checkpointer": aegra.saver()}).aget_state({"configurable": {"thread_id": thread_id}})
+
+
+async def _expired_request(thread_id: str, state: StateSnapshot) -> str | None:
+    ledger = ledger_for({"configurable": {"thread_id": thread_id, REAL_SAVER: aegra.saver()}}, ASYNC)
+    for task in state.tasks:
+        if review := await ledger.get(records.pause(task.id)):
+            return next((request.id for request in review.requests if request.is_expired), None)
+    return None
 
 
 def _messages(messages: list[HumanMessage], state: StateSnapshot, built: BuiltAgent) -> list[dict[str, str | None]]:

@@ -6,7 +6,6 @@ Readers share one log that spills to a temporary file, so neither a long run nor
 import asyncio
 import weakref
 from collections.abc import AsyncIterator, Collection
-from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from secrets import token_hex
@@ -30,16 +29,13 @@ class EventLog:
         self._offsets, self._mode_of = [0], list[str | None]()
         # An id from before a restart must not be taken for one of this log.
         self._epoch = token_hex(3)
-        self._loop, self._grown = asyncio.get_running_loop(), asyncio.Event()
+        self._grown = asyncio.Event()
         self._partial: AIMessageChunk | None = None
         self._closed = False
 
     def publish(self, mode: str, chunk: Any) -> None:
-        """Add a chunk of one of the graph's stream modes, if the run was asked for it. Tools call this from threads."""
-        if asyncio._get_running_loop() is not self._loop:
-            with suppress(RuntimeError):
-                self._loop.call_soon_threadsafe(self.publish, mode, chunk)
-        elif mode != "messages":
+        """Add a chunk of one of the graph's stream modes, if the run was asked for it."""
+        if mode != "messages":
             if mode in self._modes:
                 self.add(mode, chunk, mode)
         else:
@@ -51,11 +47,14 @@ class EventLog:
     def add(self, event: str, data: object, mode: str | None = None) -> None:
         if self._closed:
             return
-        head = f"event: {event}\nid: {self._epoch}-{len(self._offsets)}\ndata: ".encode()
+        head = f"event: {event}\nid: {self.id_of(len(self._offsets))}\ndata: ".encode()
         self._log.seek(self._offsets[-1])
         self._offsets.append(self._offsets[-1] + self._log.write(b"%s%s\n\n" % (head, encode(data))))
         self._mode_of.append(mode)
         self._grown.set()
+
+    def id_of(self, number: int) -> str:
+        return f"{self._epoch}-{number}"
 
     def close(self) -> None:
         self._closed = True

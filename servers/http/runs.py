@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Annotated, Literal
 from uuid import UUID
 
@@ -12,9 +13,11 @@ from starlette.responses import StreamingResponse
 
 from ...checkpoints.runs import RunRecord, RunStatus
 from ...common import compat
-from ..schemas import Limit, NewRun, Offset, PauseAnswer, RunInput, read
+from ...common.decider import Decider, decider
+from ...common.errors import RefusedAnswer, ThreadBusy
+from ..schemas import LateAnswer, Limit, NewRun, Offset, PauseAnswer, RunInput, read
 from ..serialize import Json, encode, error_json, place, run_json
-from ..shown import keys_its_answers
+from ..shown import interface_of, keys_its_answers
 from .assistants import check_assistant
 from .event_log import HEARTBEAT_SECONDS
 from .supervisor import ActiveRun, Supervisor
@@ -87,18 +90,45 @@ async def cancel(request: Request, wait: bool = False, action: Literal["interrup
 async def _start(
     request: Request, *, in_background: bool = False
 ) -> tuple[Supervisor, ActiveRun, BackgroundTask | None]:
-    supervisor, body, thread_id = supervisor_of(request), await read(request, NewRun), request.path_params["thread_id"]
+    supervisor, body = supervisor_of(request), await read(request, NewRun)
+    live = await start_run(request, body, may_show_pause=not in_background)
+    return supervisor, live, _cancelling(supervisor, live.run) if body.on_disconnect == "cancel" else None
+
+
+async def start_run(request: Request, body: NewRun, *, may_show_pause: bool) -> ActiveRun:
+    supervisor, thread_id = supervisor_of(request), request.path_params["thread_id"]
     check_assistant(body.assistant_id)
     if body.if_not_exists == "create" and not supervisor.threads.by_id(thread_id) and _is_uuid(thread_id):
         supervisor.create_thread(thread_id)
     addressed(request)
     run_input = body.run_input()
-    _check_is_current(supervisor, thread_id, run_input, (body.checkpoint or body).checkpoint_id)
     is_unkeyed = isinstance(run_input, PauseAnswer) and not run_input.interrupt_id
-    shows_pause = not (in_background or is_unkeyed or keys_its_answers(request.headers))
-    run = RunRecord(thread_id, [*body.stream_mode], body.metadata)
-    live = await supervisor.start(run, run_input, shows_pause=shows_pause)
-    return supervisor, live, _cancelling(supervisor, live.run) if body.on_disconnect == "cancel" else None
+    shows_pause = may_show_pause and not (is_unkeyed or keys_its_answers(request.headers))
+    # The run's task inherits this.
+    decider.set(Decider(interface_of(request.headers)))
+    with _naming_deadline(supervisor, thread_id) if isinstance(run_input, PauseAnswer) else nullcontext():
+        _check_is_current(supervisor, thread_id, run_input, (body.checkpoint or body).checkpoint_id)
+        run = RunRecord(thread_id, [*body.stream_mode], body.metadata)
+        return await supervisor.start(run, run_input, shows_pause=shows_pause)
+
+
+@contextmanager
+def _naming_deadline(supervisor: Supervisor, thread_id: str) -> Iterator[None]:
+    """A late answer finds its pause gone, or the thread busy declining it. Neither may read as "answered already"."""
+    try:
+        yield
+    except (RefusedAnswer, ThreadBusy, HTTPException) as error:
+        threads = supervisor.threads
+        waiting = threads.pending(threads.get(thread_id))
+        late = [each.id for each in waiting if each.is_expired]
+        late += [each.request_id for each in threads.resolutions(thread_id)[-1:] if each.decision == "expire"]
+        if not late or isinstance(error, LateAnswer):
+            raise
+        if isinstance(error, HTTPException) and error.status_code != 409:
+            raise
+        # While a pause waits, the answer may be for that one, and wrong in another way.
+        cause = f" {error}" if isinstance(error, RefusedAnswer) and waiting else ""
+        raise RefusedAnswer(f"{LateAnswer(late[0])} This answer changed nothing.{cause}") from None
 
 
 def _is_uuid(text: str) -> bool:

@@ -1,5 +1,6 @@
 """`pawl serve`: the page and the API, in one process over one `Agent`."""
 
+import asyncio
 import gc
 import socket
 import sys
@@ -22,7 +23,8 @@ from ..auth import AuthMiddleware, is_loopback
 from ..schemas import explain
 from ..serialize import Json
 from ..sockets import listen
-from . import assistants, runs, threads
+from . import assistants, commands, runs, threads
+from .deadlines import Deadlines
 from .supervisor import Supervisor
 
 MAX_BODY_BYTES = 4 * 1024 * 1024
@@ -35,7 +37,7 @@ def make_app(supervisor: Supervisor, token: str, origins: Sequence[str] = ()) ->
         openapi_url=None, redirect_slashes=False, telemetry={"tracing": False, "metrics": False, "logs": False}
     )
     api.state.supervisor, api.state.started = supervisor, datetime.now(UTC)
-    for module in (runs, threads, assistants, pages):
+    for module in (runs, commands, threads, assistants, pages):
         api.include_router(module.router)
     api.add_api_route("/ok", _ok)
     api.add_api_route("/info", _ok)
@@ -87,10 +89,12 @@ class HttpServer(uvicorn.Server):
         # What is loaded by now stays for good, and the collector need not walk it again.
         gc.freeze()
         self._supervisor.recover()
+        self._deadlines = asyncio.create_task(Deadlines(self._supervisor).keep())
         await super().startup(sockets)
         self._on_ready()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._deadlines.cancel()
         # First, since uvicorn waits for the streams, and they for their runs.
         await self._supervisor.close()
         await super().shutdown(sockets)

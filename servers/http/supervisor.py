@@ -1,9 +1,12 @@
 """The server's live runs. They outlive the request that started them, and are resumed after a restart."""
 
 import asyncio
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
 
 from fastapi import HTTPException
 from langgraph.types import Interrupt
@@ -18,11 +21,13 @@ from ...checkpoints.runs import RunRecord, RunStore
 from ...checkpoints.threads import Thread
 from ...common import compat
 from ...common.errors import PawlError, StorageError, ThreadBusy
-from ..schemas import PauseAnswer, RunInput
+from ..schemas import LateAnswer, PauseAnswer, RunInput
 from ..serialize import error_json, place, values_of
 from ..shown import ShownPauses
 from .event_log import EventLog
+from .stream_modes import client_chunks
 from .streamed_run import StreamedRun
+from .thread_events import ThreadEvents
 
 _LOGS_KEPT = 64
 _SECONDS_TO_STOP = 2
@@ -37,6 +42,12 @@ class ActiveRun:
     # Done when the input is stored, or with the reason why it was refused.
     accepted: asyncio.Future[None] = field(default_factory=asyncio.Future)
     task: asyncio.Task[None] = field(init=False)
+    # Only if a client of the streaming protocol follows the thread.
+    events: ThreadEvents | None = None
+    has_begun: bool = False
+    # The request that had expired by the time that this run brought its answer.
+    expired: str | None = None
+    pauses: tuple[Interrupt, ...] = ()
 
 
 class Supervisor:
@@ -49,6 +60,9 @@ class Supervisor:
         self.live: dict[str, ActiveRun] = {}
         # By run id: a short run may end before its client joins it.
         self._ended: OrderedDict[str, EventLog] = OrderedDict()
+        # By thread id. Each lasts while it has a reader or a live run, or is among the latest.
+        self._events = WeakValueDictionary[str, ThreadEvents]()
+        self._latest_events = deque[ThreadEvents](maxlen=_LOGS_KEPT)
         self._max_runs = max_runs
         # A resumed task keeps its own options. The server's --read-only and --pii apply to it too, but not its --yes.
         limits = {name: value for name, value in agent.options.items() if name in ("read_only", "pii")}
@@ -56,14 +70,32 @@ class Supervisor:
             agent.caller.builder, agent.workspace, {k: v for k, v in limits.items() if v != "off"}
         )
 
+    @property
+    def room(self) -> int:
+        """How many more runs may start."""
+        return max(0, self._max_runs - len(self.live))
+
+    def events_of(self, thread_id: str) -> ThreadEvents:
+        if not (events := self._events.get(thread_id)):
+            events = self._events[thread_id] = ThreadEvents(self.agent.home)
+            self._latest_events.append(events)
+            if live := self.live.get(thread_id):
+                live.events = events
+                if live.has_begun:
+                    events.begin_run()
+        return events
+
     def create_thread(self, thread_id: str | None) -> Thread:
+        # A deleted thread may have had this id.
+        if events := self._events.get(thread_id or ""):
+            events.forget()
         return self.threads.create(str(self.agent.workspace), None, thread_id, folder_id(self.agent.workspace))
 
     async def start(self, run: RunRecord, run_input: RunInput, *, shows_pause: bool) -> ActiveRun:
         """Return once the input is stored. Raise, with nothing changed, if it is refused."""
         if run.thread_id in self.live:
             raise ThreadBusy(f"Thread {run.thread_id} has a live run. Wait for that run, or cancel it.")
-        if len(self.live) >= self._max_runs:
+        if not self.room:
             raise HTTPException(429, f"{self._max_runs} runs are live already (--max-runs).", {"Retry-After": "1"})
         live = self._launch(run, run_input)
         live.shows_pause = shows_pause
@@ -80,7 +112,11 @@ class Supervisor:
             if thread.options.get("served_run") != run.run_id:
                 self.run_store.end(run, "interrupted")
             elif thread.status in ("interrupted", "failed"):
-                self._launch(run, None).accepted.set_result(None)
+                live = self._launch(run, None)
+                live.has_begun = True
+                live.accepted.set_result(None)
+                # For a client that was following it, and may come back only after it has ended.
+                self.events_of(run.thread_id)
             else:
                 self.run_store.end(run, "success")
 
@@ -126,6 +162,8 @@ class Supervisor:
         self._max_runs = 0
         if tasks := [live.task for live in self.live.values() if live.task.cancel()]:
             await asyncio.wait(tasks, timeout=_SECONDS_TO_STOP)
+        for events in self._events.values():
+            events.close()
 
     def _open_log(self, run: RunRecord) -> EventLog:
         log = EventLog(self.agent.home, run.modes)
@@ -133,7 +171,7 @@ class Supervisor:
         return log
 
     def _launch(self, run: RunRecord, run_input: RunInput) -> ActiveRun:
-        live = self.live[run.thread_id] = ActiveRun(run, self._open_log(run))
+        live = self.live[run.thread_id] = ActiveRun(run, self._open_log(run), events=self._events.get(run.thread_id))
         live.task = asyncio.create_task(self._run(live, run_input))
         live.task.add_done_callback(lambda _: self._retire(live))
         return live
@@ -142,20 +180,31 @@ class Supervisor:
         def accept() -> None:
             if not live.accepted.done():
                 self.run_store.add(live.run)
-                live.accepted.set_result(None)
+                live.has_begun = True
+                if live.events:
+                    live.events.begin_run()
+                if live.expired and isinstance(run_input, PauseAnswer):
+                    # The run goes on all the same, to tell the model.
+                    live.accepted.set_exception(LateAnswer(live.expired))
+                else:
+                    live.accepted.set_result(None)
 
         caller = self.agent.caller if isinstance(run_input, list) else self._resuming_caller
         thread_id = live.run.thread_id
         try:
             if isinstance(run_input, PauseAnswer) and not run_input.interrupt_id:
                 key = await self.shown(thread_id).key_for(await self._pauses(thread_id))
-                run_input = PauseAnswer(run_input.decisions, key)
-            result = await StreamedRun(caller, live.run, live.log.publish, accept).run(run_input)
+                run_input = replace(run_input, interrupt_id=key)
+            modes = [*live.run.modes, *(ThreadEvents.MODES if live.events else ())]
+            publish = partial(self._publish, asyncio.get_running_loop(), live)
+            result = await StreamedRun(caller, live.run, modes, publish, accept).run(run_input)
             if result.error and not live.accepted.done():
                 raise PawlError(result.error)
             accept()
-            if result.status == "waiting" and live.shows_pause:
-                await self.shown(thread_id).add(pause.id for pause in await self._pauses(thread_id))
+            if result.status == "waiting":
+                live.pauses = await self._pauses(thread_id)
+                if live.shows_pause and not live.expired:
+                    await self.shown(thread_id).add(pause.id for pause in live.pauses)
             self.run_store.end(live.run, "error" if result.error else "success", result.error)
         except Exception as error:
             if not live.accepted.done():
@@ -168,6 +217,20 @@ class Supervisor:
             # Now, and not in the task's done callback: a client may answer a pause before that would run.
             self._retire(live)
 
+    def _publish(self, loop: asyncio.AbstractEventLoop, live: ActiveRun, mode: str, chunk: Any) -> None:
+        """Tools call this from threads."""
+        if asyncio._get_running_loop() is not loop:
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(self._publish, loop, live, mode, chunk)
+            return
+        match chunk:
+            case {"type": "decision", "by": "deadline", "id": request_id} if not live.has_begun:
+                live.expired = request_id
+        for each in client_chunks(mode, chunk, self.privacy.redacted):
+            live.log.publish(*each)
+            if live.events and live.has_begun and self.find_live(live.run):
+                live.events.publish(*each)
+
     def _retire(self, live: ActiveRun) -> None:
         """Also a callback, since a task that is cancelled before its first step runs none of its own code."""
         if not self.find_live(live.run):
@@ -178,6 +241,8 @@ class Supervisor:
         _end_log(live.log, live.run)
         if live.run.status != "running":
             self._ended[live.run.run_id] = live.log
+            if live.events and live.has_begun:
+                live.events.end_run(live.run, live.pauses)
         if len(self._ended) > _LOGS_KEPT:
             self._ended.popitem(last=False)
 

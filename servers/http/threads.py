@@ -93,6 +93,18 @@ async def delete(request: Request) -> Response:
     return Response(status_code=204)
 
 
+@router.post("/threads/{thread_id}/copy")
+async def copy(request: Request) -> Json:
+    """As `pawl fork`: approvals are not copied, so the copy asks again."""
+    supervisor, source = addressed(request)
+    if supervisor.threads.messages(source.id):
+        thread = supervisor.threads.get(await ASYNC.offload(supervisor.agent.fork, source.id))
+    else:
+        thread = supervisor.create_thread(None)
+    thread = _label(supervisor, thread, supervisor.run_store.labels(source.id) | {"title": source.title})
+    return Json(await _with_state(supervisor, _row(supervisor, thread)))
+
+
 @router.get("/threads/{thread_id}/state")
 @router.get("/threads/{thread_id}/state/{checkpoint_id}")
 async def state(request: Request) -> Json:

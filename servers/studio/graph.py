@@ -14,6 +14,7 @@ from ...agent.lifecycle import GraphInput, RunThread
 from ...agent.stored_thread import StoredThread
 from ...checkpoints.ledger import REAL_SAVER
 from ...checkpoints.saver import SqliteCheckpointer
+from ...common.decider import Decider, decider
 from ...common.sync_async import ASYNC
 from ..hosted import HostedGraph
 from .launch import OPTIONS_VARIABLE
@@ -42,6 +43,7 @@ class _StudioGraph(HostedGraph):
         self, input: GraphInput, config: RunnableConfig
     ) -> tuple[RunThread, GraphInput, RunnableConfig]:
         agent = await ASYNC.offload(product)
+        decider.set(Decider("studio"))
         # A client must not set our own keys.
         where = {name: value for name, value in config.get("configurable", {}).items() if "__pawl_" not in name}
         thread = StoredThread(agent.caller, str(where["thread_id"]))

@@ -93,7 +93,7 @@ def test_bad_and_forged_input_is_refused_with_its_cause(serve, provider, workspa
         ({"context": {"yes": True}}, 422, "where the server is started"),
         ({"checkpoint": before["parent_checkpoint"]}, 409, "latest checkpoint"),
         ({"webhook": "http://127.0.0.1:9"}, 422, "webhook"),
-        ({"stream_mode": "debug"}, 422, "stream_mode"),
+        ({"stream_mode": "everything"}, 422, "stream_mode"),
         ({"assistant_id": "other"}, 404, "no assistant"),
         ({"metadata": {"note": "x" * 20_000}}, 422, "metadata"),
         ({"metadata": json.loads('{"a":' * 40 + "1" + "}" * 40)}, 422, "nested"),

@@ -11,6 +11,8 @@ from langgraph_sdk import get_sync_client
 from paths import ROOT
 from scripted import call, say
 
+from pawl import Agent
+
 STUDIO = "https://smith.langchain.com"
 APPROVE = {"decisions": [{"type": "approve"}]}
 
@@ -84,6 +86,8 @@ def test_studio_runs_pauses_and_approves_and_only_studio_may(studio, provider, p
     assert client.runs.wait(thread, "agent", command=approval)["messages"][-1]["content"] == "Written."
     assert (workspace / "note.txt").read_text() == "hello"
     assert [path.name for path in workspace.iterdir()] == ["note.txt"]
+    with Agent() as agent:
+        assert [each.interface for each in agent.threads.resolutions(thread)] == ["studio"]
 
     provider.add(say("Still here."))
     assert pawl("run", "-t", thread, "and now?").stdout == "Still here.\n"
