@@ -1,6 +1,7 @@
 """The server's live runs. They outlive the request that started them, and are resumed after a restart."""
 
 import asyncio
+import time
 from collections import OrderedDict, deque
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -45,8 +46,6 @@ class ActiveRun:
     # Only if a client of the streaming protocol follows the thread.
     events: ThreadEvents | None = None
     has_begun: bool = False
-    # The request that had expired by the time that this run brought its answer.
-    expired: str | None = None
     pauses: tuple[Interrupt, ...] = ()
 
 
@@ -183,14 +182,15 @@ class Supervisor:
                 live.has_begun = True
                 if live.events:
                     live.events.begin_run()
-                if live.expired and isinstance(run_input, PauseAnswer):
+                if isinstance(run_input, PauseAnswer) and (expired := self._expired_since(thread_id, began)):
                     # The run goes on all the same, to tell the model.
-                    live.accepted.set_exception(LateAnswer(live.expired))
+                    live.shows_pause = False
+                    live.accepted.set_exception(LateAnswer(expired))
                 else:
                     live.accepted.set_result(None)
 
         caller = self.agent.caller if isinstance(run_input, list) else self._resuming_caller
-        thread_id = live.run.thread_id
+        thread_id, began = live.run.thread_id, time.time()
         try:
             if isinstance(run_input, PauseAnswer) and not run_input.interrupt_id:
                 key = await self.shown(thread_id).key_for(await self._pauses(thread_id))
@@ -203,7 +203,7 @@ class Supervisor:
             accept()
             if result.status == "waiting":
                 live.pauses = await self._pauses(thread_id)
-                if live.shows_pause and not live.expired:
+                if live.shows_pause:
                     await self.shown(thread_id).add(pause.id for pause in live.pauses)
             self.run_store.end(live.run, "error" if result.error else "success", result.error)
         except Exception as error:
@@ -217,15 +217,16 @@ class Supervisor:
             # Now, and not in the task's done callback: a client may answer a pause before that would run.
             self._retire(live)
 
+    def _expired_since(self, thread_id: str, since: float) -> str | None:
+        made = self.threads.resolutions(thread_id)
+        return next((each.request_id for each in made if each.decision == "expire" and each.time >= since), None)
+
     def _publish(self, loop: asyncio.AbstractEventLoop, live: ActiveRun, mode: str, chunk: Any) -> None:
         """Tools call this from threads."""
         if asyncio._get_running_loop() is not loop:
             with suppress(RuntimeError):
                 loop.call_soon_threadsafe(self._publish, loop, live, mode, chunk)
             return
-        match chunk:
-            case {"type": "decision", "by": "deadline", "id": request_id} if not live.has_begun:
-                live.expired = request_id
         for each in client_chunks(mode, chunk, self.privacy.redacted):
             live.log.publish(*each)
             if live.events and live.has_begun and self.find_live(live.run):
