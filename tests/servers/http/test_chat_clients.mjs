@@ -6,7 +6,7 @@ import { createElement, useState } from "react";
 import renderer from "react-test-renderer";
 
 const [apiUrl, apiKey, client] = process.argv.slice(2);
-const seen = { texts: [] };
+const seen = {};
 let stream, threadId;
 
 function mount(hook, options) {
@@ -14,8 +14,6 @@ function mount(hook, options) {
     const [id, setId] = useState(threadId ?? null);
     const onThreadId = (made) => setId((threadId = made));
     stream = hook({ apiUrl, apiKey, assistantId: "agent", threadId: id, onThreadId, ...options });
-    const last = stream.messages.at(-1);
-    if (last?.type === "ai") seen.texts.push(textOf(last));
     return null;
   }
   stream = undefined;
@@ -27,8 +25,8 @@ const human = (text) => ({ id: crypto.randomUUID(), type: "human", content: [{ t
 const asked = () => stream.interrupt?.value?.action_requests[0].args.path;
 const said = () => stream.messages.length && !stream.interrupt && textOf(stream.messages.at(-1));
 
-async function until(isReached) {
-  for (const end = Date.now() + 60_000; !stream || stream.isLoading || !isReached(); ) {
+async function until(isReached, { isLoading = false } = {}) {
+  for (const end = Date.now() + 60_000; !stream || stream.isLoading !== isLoading || !isReached(); ) {
     if (Date.now() > end) throw new Error(`${isReached}: ${stream.error} ${JSON.stringify(stream.values)}`);
     await new Promise((resolve) => setTimeout(resolve, 20));
   }
@@ -85,6 +83,9 @@ seen.error = stream.error?.message ?? null;
 if (client === "react") {
   await stream.submit({ messages: [human("Fail")] });
   seen.failure = stream.error?.message ?? (await until(() => stream.error), stream.error.message);
+  stream.submit({ messages: [human("Take your time")] });
+  await until(() => said() === "Well", { isLoading: true });
+  await stream.stop();
 }
 console.log(JSON.stringify({ ...seen, threadId }));
 process.exit();

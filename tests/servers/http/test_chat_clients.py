@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from node_packages import node_packages  # noqa: F401
 from scripted import call, error, say
-from served import decide, serve, texts, user  # noqa: F401
+from served import serve, stalling, texts, user  # noqa: F401
 
 # ruff: noqa: F811
 PACKAGES = (
@@ -26,7 +26,7 @@ def chat(serve, provider, node_packages):
     def run(client):
         packages, server = node_packages(*PACKAGES), serve()
         provider.add(*(call("write_file", path=f"{name}.txt", content=name) for name in "abcd"))
-        provider.add(say("That is all for now."), error(400, "No such luck"))
+        provider.add(say("That is all for now."), error(400, "No such luck"), stalling())
         script = Path(__file__).with_suffix(".mjs").read_text()
         command = [shutil.which("node"), "--input-type=module", "-", server.url, server.token, client]
         done = subprocess.run(command, input=script, cwd=packages.parent, capture_output=True, text=True, timeout=240)
@@ -49,12 +49,13 @@ def test_agent_chat_ui_approves_types_while_paused_and_marks_resolved(chat, prov
     assert len(provider.requests) == 5
 
 
-def test_use_stream_approves_edits_after_a_reload_rejects_and_shows_a_failure(chat, workspace):
-    _, seen = chat("react")
+def test_use_stream_approves_edits_after_a_reload_rejects_shows_a_failure_and_stops(chat, workspace):
+    server, seen = chat("react")
     assert (seen["error"], files(workspace)) == (None, {"a.txt": "a", "b.txt": "edited"})
     assert seen["types"] == ["human", *ROUND * 3, "human", *ROUND, "ai"]
     assert seen["calls"][0] == ["write_file", "finished"]
     assert ("already answered" in seen["repeated"], "No such luck" in seen["failure"]) == (True, True)
+    assert server.sdk.runs.list(seen["threadId"])[0]["status"] == "interrupted"
 
 
 @pytest.mark.parametrize("tool", [call("write_file", path="a.txt", content="a"), call("ask_user", question="Who?")])
