@@ -68,7 +68,8 @@ class Agent:
         self.saver = SqliteCheckpointer(self.home / THREADS_FILE)
         self.threads = self.saver.threads
         objects = [as_tool(each) for each in tools if not isinstance(each, str | os.PathLike)]
-        given = GivenObjects(None if isinstance(model, str) else model, objects, middleware, response_format)
+        chat_model = None if isinstance(model, str) else model
+        given = GivenObjects(chat_model, objects, middleware, response_format, self.options.get("notify", ()))
         builder = AgentBuilder(self.home, self.saver, given)
         self.caller = Caller(builder, self.workspace, self.options)
 
@@ -126,6 +127,10 @@ class Agent:
     def requests(self) -> list[Waiting]:
         """Every request that waits for a person, in any thread, oldest first."""
         return self.threads.waiting()
+
+    def retry_notices(self) -> None:
+        """Send, in the background, the notices that are still due. A loop may call this as often as it likes."""
+        self.caller.builder.announcer.retry()
 
     def rename(self, thread: str, title: str) -> None:
         self.threads.rename(self.threads.get(thread).id, title)

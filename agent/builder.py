@@ -21,9 +21,11 @@ from ..models.local.model import require_embedded
 from ..nodes.context.structured_output import StructuredOutput
 from ..nodes.hooks import Middleware, tools_of
 from ..nodes.spec import AgentSpec
+from ..notices.services import services_at
 from ..tools.knowledge.base import KnowledgeBase
 from ..tools.mcp.tools import mcp_tools
 from .knowledge import KNOWLEDGE_FILE, open_knowledge
+from .notices import announcer_for
 from .privacy import Privacy
 from .settings.endpoint import LOCAL, choose_endpoint
 from .settings.home import MEMORY_FILE
@@ -59,12 +61,15 @@ class GivenObjects:
     tools: Sequence[BaseTool] = ()
     middleware: Sequence[Middleware] = ()
     response_format: object = None
+    # A setting, but a secret one.
+    notify: Sequence[str] = ()
 
 
 class AgentBuilder:
     def __init__(self, home: Path, saver: SqliteCheckpointer, given: GivenObjects | None = None) -> None:
         self.home, self.saver = home, saver
         self._given = given or GivenObjects()
+        self.announcer = announcer_for(home, saver.threads, self._given.notify)
         self._graphs: dict[Hashable, tuple[AgentSpec, GuardedGraph]] = {}
         self._knowledge = lru_cache(_GRAPHS_KEPT)(open_knowledge)
         self._building = threading.Lock()
@@ -86,6 +91,8 @@ class AgentBuilder:
             self._say_once(
                 f"Not using {names}: not trusted, or changed since. Read it, then run `pawl trust` in {workspace}."
             )
+        if settings.notify:
+            services_at(settings.notify)
         endpoint = None if self._given.model else choose_endpoint(settings, last_used)
         if not self._given.model and not endpoint:
             require_embedded()
@@ -117,7 +124,10 @@ class AgentBuilder:
         spec = replace(spec, structured_output=StructuredOutput(self._given.response_format))
         # Inside ours, so that it builds on Pawl's system prompt.
         spec = with_middleware(spec, middleware, innermost=True)
-        return spec, compile_graph(spec, middleware=middleware, checkpointer=self.saver, store=self.store)
+        after_run = (lambda *_: self.announcer.start()) if settings.notify else None
+        return spec, compile_graph(
+            spec, middleware=middleware, checkpointer=self.saver, store=self.store, after_run=after_run
+        )
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:

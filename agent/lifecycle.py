@@ -19,9 +19,10 @@ from ..checkpoints.ledger import HELD
 from ..checkpoints.records import STOPPED
 from ..checkpoints.spans import SpanStore
 from ..common.errors import PawlError, RefusedAnswer, StorageError
-from ..common.events import Listener, listening, report
+from ..common.events import Event, Listener, listening, report
 from ..graph.guarded import GuardedGraph
 from ..nodes.state import as_messages, note
+from ..notices.inbox import before_asking
 from ..tracing.relay import Relay
 from .builder import BuiltAgent
 from .result import Result
@@ -71,7 +72,13 @@ async def open_run(
 ) -> AsyncIterator[Run]:
     """The block runs the graph, and `result` is filled in. `make_input` is called once the thread is locked."""
     relay = Relay(listener, result.usage)
-    with listening(relay):
+
+    def hear(event: Event) -> None:
+        if event["type"] == "decision" and event["decision"] == "ask":
+            before_asking.get()(event["id"])
+        relay(event)
+
+    with listening(hear):
         async with thread.locked():
             graph_input = make_input()
             built = await thread.build(is_new_task=isinstance(graph_input, dict))

@@ -1,13 +1,12 @@
 """Keeps secrets, and on request personal data, out of what is stored and sent."""
 
-import os
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..common.errors import UsageError
-from ..common.secret_names import kind_of, may_be_secret
+from ..common.secret_names import may_be_secret
 from ..policy.redaction.masking import Finding, find_pii, mask_pii, mask_secrets, masked, secrets_in
-from ..policy.redaction.secret_values import known_secret, looks_random
+from ..policy.redaction.own_secrets import own_secrets
 from .settings.load import SECRETS, Settings
 
 _WITHHELD = "Error: the result was withheld, because it holds personal data and the user has blocked that."
@@ -21,17 +20,17 @@ class Privacy:
 
     @classmethod
     def of(cls, settings: Settings) -> "Privacy":
-        named, known = [*os.environ.items()], set[str]()
+        named, known = list[tuple[str, str]](), set[str]()
         for layer in settings.layers:
-            known |= {value for name, value in layer.values.items() if name in SECRETS}
+            for value in map(layer.values.get, SECRETS & layer.values.keys()):
+                known.update(value if isinstance(value, tuple) else [str(value)])
             named += layer.variables.items()
         for server in dict(settings.mcp_servers).values():
             named += server.env
             for name, value in server.headers:
                 if may_be_secret(name.replace("-", "_")):
                     known.update(value.split()[-1:])  # without a scheme, such as Bearer
-        known |= {value for name, value in named if _is_secret(name, value)}
-        return cls(settings.pii, frozenset(known_secret(value) for value in known if value))
+        return cls(settings.pii, own_secrets(known, named))
 
     def without_secrets(self, text: str) -> str:
         return mask_secrets(text, self.known)
@@ -84,10 +83,3 @@ class Privacy:
             key: self.for_input(each) if key == name and isinstance(each, str) else self._masking_key(name, each)
             for key, each in value.items()
         }
-
-
-def _is_secret(name: str, value: str) -> bool:
-    kind = kind_of(name)
-    # Such as PWD and SSH_AUTH_SOCK.
-    is_path = os.path.isabs(value) and os.path.exists(value)
-    return kind is not None and not is_path and (kind != "hint" or looks_random(value))

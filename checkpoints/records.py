@@ -105,6 +105,12 @@ class Request(Ask):
     def is_expired(self) -> bool:
         return self.deadline is not None and time.time() >= self.deadline
 
+    @property
+    def commands(self) -> list[str]:
+        """The ways to answer it from a shell."""
+        first = f"pawl answer {self.id} TEXT" if self.kind == "question" else f"pawl approve {self.id}"
+        return [first, f"pawl reject {self.id} -m WHY"]
+
     def as_json(self) -> dict[str, object]:
         shown = {name: getattr(self, name) for name in ("id", "kind", "tool", "args", "description", "preview", "rule")}
         return shown | ({"deadline": moment(self.deadline)} if self.deadline else {})
@@ -307,6 +313,11 @@ def request(request_id: str) -> Key[Request]:
 def resolution(request_id: str = "", number: int | str = "") -> Key[Resolution]:
     """A request has a second one if the process died before the first took effect."""
     return Key(f"resolution/{request_id}/{number}" if request_id else "resolution/", Resolution.load)
+
+
+def announced(request_id: str, service_id: str = "all") -> Key[float]:
+    """When a notice of the request reached this service; or reached them all, or a person was asked at the terminal."""
+    return Key(f"announced/{request_id}/{service_id}")
 
 
 def stopped_answer(name: str = "") -> Key[StoppedAnswer]:

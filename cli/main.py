@@ -15,16 +15,27 @@ import click
 
 from ..agent.result import Result
 from ..checkpoints.threads import Status
-from ..common.errors import PawlError, UsageError
+from ..common.decider import Decider, decider
+from ..common.errors import PawlError
 from .completion import with_completion
-from .options import EXIT_CODES, RunOptions, chosen_thread, continue_option, given, run_options, thread_option
+from .options import (
+    EXIT_CODES,
+    RunOptions,
+    chosen_thread,
+    continue_option,
+    exit_code_of,
+    given,
+    run_options,
+    thread_option,
+)
 from .terminal.progress import print_result, say, silence
 from .terminal.text import visible
 
 # Each command is the function of its name in this module, which is imported only when it is needed.
 _MODULES = {
-    **dict.fromkeys(["run", "resume", "approve", "reject", "answer"], "run"),
-    **dict.fromkeys(["threads", "show", "fork", "export", "move", "delete"], "threads"),
+    **dict.fromkeys(["run", "resume"], "run"),
+    **dict.fromkeys(["requests", "approve", "reject", "answer"], "requests"),
+    **dict.fromkeys(["threads", "show", "fork", "export", "rename", "move", "delete"], "threads"),
     **dict.fromkeys(["prune", "backup"], "data"),
     "trace": "trace",
     "undo": "threads",
@@ -49,6 +60,7 @@ class _Commands(UserDict[str, Any]):
 @click.pass_context
 def pawl(context: click.Context, thread: str | None, latest: bool, **options: Unpack[RunOptions]) -> int | None:
     """An agent that asks before it acts, and never repeats a side effect on its own. With no command, it chats."""
+    decider.set(Decider("command" if context.invoked_subcommand else "chat"))
     if command := context.invoked_subcommand:
         # Options may stand before the command too.
         context.default_map = {command: given({"thread": thread, "latest": latest, **options})}
@@ -65,6 +77,8 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     code = _run()
+    if delivery := sys.modules.get("pawl.notices.delivery"):
+        delivery.finish_sending(0 if code == EXIT_CODES["interrupted"] else delivery.SECONDS_AT_EXIT)
     if code == EXIT_CODES["interrupted"] or any(map(_is_importing, sys._current_frames().values())):
         # Neither a tool that ignores the stop nor a half-loaded agent may hold the process.
         atexit._run_exitfuncs()
@@ -97,7 +111,7 @@ def _run() -> int:
     except click.UsageError as error:
         return _fail("failed", _with_way_out(error), 2)
     except PawlError as error:
-        return _fail("failed", str(error), 2 if isinstance(error, UsageError) else 1)
+        return _fail("failed", str(error), exit_code_of(error))
     except (KeyboardInterrupt, click.Abort):
         return _fail("interrupted", "Interrupted.", EXIT_CODES["interrupted"])
     except BrokenPipeError:

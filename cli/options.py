@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 import click
 
-from ..common.errors import UsageError
+from ..common.errors import PawlError, UsageError
 
 if TYPE_CHECKING:
     from ..agent.agent import Agent
@@ -67,6 +67,10 @@ def task_options(command: Decorated) -> Decorated:
 def run_options(command: Decorated) -> Decorated:
     """For the commands that run the agent."""
     return task_options(click.option("--json-lines", is_flag=True, help="Print each event as a line of JSON.")(command))
+
+
+def exit_code_of(error: PawlError) -> int:
+    return 2 if isinstance(error, UsageError) else 1
 
 
 def given(options: Mapping[str, object]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ MODULES = {
     "embeddings": ("huggingface_hub", "ml_dtypes", "numpy", "safetensors", "sentencepiece"),
     "local": ("gguf", "huggingface_hub", "xllamacpp"),
     "mcp": ("mcp",),
+    "notify": ("apprise",),
     "otel": ("opentelemetry.sdk",),
     "prices": ("genai_prices",),
     "server": ("fastapi", "uvicorn"),

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,6 +17,10 @@ _WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _CHUNK_BYTES = 2**20
 _MAX_CHUNKS = 1000
 _BINARY = "binary data (NUL bytes or an unknown encoding). If it is text, save it as UTF-8 without NULs."
+# Control characters other than tab and newline, direction overrides, and invisible tags.
+UNSAFE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
+)
 
 
 class NotText(UsageError):
@@ -89,6 +94,11 @@ def decode(data: bytes, on_guess: Callable[[str], None] = lambda codec: None) ->
 def well_formed(text: str) -> str:
     """The text with any lone surrogate replaced: those cannot be stored, sent or printed."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def visible(text: str) -> str:
+    """Escapes the characters that a terminal would obey or hide."""
+    return UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def head_and_tail(text: str, limit: int, way_to_the_rest: str = "") -> str:

@@ -23,6 +23,7 @@ from ..nodes.context.limits import checked_steps
 from ..nodes.context.structured_output import StructuredOutput
 from ..nodes.hooks import Middleware, tools_of
 from ..nodes.spec import AgentSpec
+from ..notices.library import AfterRunNotices
 from ..tools.memory import remember
 from .compile import compile_graph
 from .guarded import GuardedGraph
@@ -48,6 +49,7 @@ def create_agent(
     transformers: Sequence[Any] | None = None,
     interrupt_on: dict[str, bool | InterruptOnConfig] | None = None,
     approval_timeout: float | None = None,
+    notify: str | Sequence[str] | None = None,
     max_steps: int | Literal["auto"] | None = None,
     loop_guard: bool = False,
     on_tool_error: Literal["raise", "tell"] = "raise",
@@ -63,6 +65,7 @@ def create_agent(
     Args:
         interrupt_on: The tools that wait for a person, as for `HumanInTheLoopMiddleware`.
         approval_timeout: Seconds after which a request that nobody has answered is declined.
+        notify: Apprise addresses that are told, once, of each request that waits.
         max_steps: Model calls a task, after which `GraphRecursionError` is raised and the thread stays resumable.
         loop_guard: Whether a model that repeats its calls, with the same results, is warned and then stopped.
         on_tool_error: "raise" ends the run, which stays resumable. "tell" gives the model the error as a result.
@@ -116,6 +119,7 @@ def create_agent(
         debug=debug,
         cache=cache,
         transformers=transformers,
+        after_run=AfterRunNotices(notify) if notify else None,
     )
 
 

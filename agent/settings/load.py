@@ -15,6 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictStr, TypeAdap
 
 from ...common.errors import UsageError
 from ...models.presets import PRESETS
+from ...notices.services import addresses_in
 from ...tools.mcp.config import ServerConfig, read_servers
 from .files import read_dotenv, read_text, read_toml
 from .home import user_settings_file
@@ -54,6 +55,7 @@ Texts = Annotated[
     tuple[Text, ...], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 ]
 Address = Annotated[Text, AfterValidator(address)]
+NoticeAddresses = Annotated[tuple[str, ...], BeforeValidator(addresses_in)]
 Flag = Annotated[bool, _AS_WORD, _must_be("true or false")]
 Count = Annotated[_Positive, _AS_WORD, _must_be("a whole number of at least 1")]
 StepLimit = Annotated[_Positive | Literal["auto"], _AS_WORD, _must_be("auto or a whole number of at least 1")]
@@ -100,6 +102,7 @@ class Settings:
     read_only: Flag = False
     tool_timeout: Seconds = 600.0
     approval_timeout: Seconds = 0.0
+    notify: NoticeAddresses = field(default=(), repr=False)
     ask: Texts = ()
     forbid: Texts = ()
     pii: PiiHandling = "off"

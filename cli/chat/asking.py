@@ -13,8 +13,8 @@ from ...agent.settings.home import data_folder
 from ...agent.settings.trust import trust
 from ...checkpoints.records import Request
 from ...common.events import Arguments, Listener
-from ..terminal.progress import has_screen, has_terminal, say
-from ..terminal.requests import HEADINGS, arguments_to_show, describe
+from ..terminal.progress import has_screen, has_terminal, ring_bell, say
+from ..terminal.requests import HEADINGS, arguments_to_show, deadline_of, describe
 from ..terminal.text import as_json, visible
 from .keyboard import can_edit, forget_typed, read
 
@@ -46,6 +46,7 @@ def ask(request: Request) -> AgentCall | None:
     """The call that carries out the person's decision, or None if they put it off."""
     try:
         _show(request)
+        ring_bell()
         return _answer(request) if request.kind == "question" else _decide(request)
     except (EOFError, KeyboardInterrupt):
         return None
@@ -118,7 +119,7 @@ def _drawn(request: Request) -> str:
     """Every row has a margin, so nothing in a file or a command can pass for Pawl's own words."""
     from rich.text import Text
 
-    from ..terminal.draw import beside, encoded, plain
+    from ..terminal.draw import beside, encoded, paragraph, plain
 
     margin = Text("│ ", "yellow")
     heading = HEADINGS[request.kind] + ("" if request.kind == "question" else f": {request.tool}")
@@ -132,6 +133,7 @@ def _drawn(request: Request) -> str:
         else:
             text = plain(line, _DIFF_STYLES.get(line[:1], "") if is_diff else "bold")
         rows += beside(margin, text, exact=True)
+    rows += paragraph(deadline_of(request), "yellow") if request.deadline else []
     return "\n" + encoded(rows).removesuffix("\n")
 
 

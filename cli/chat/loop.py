@@ -3,14 +3,18 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from ...checkpoints.threads import Thread
 from ...common.errors import PawlError
 from ..options import EXIT_CODES, RunOptions
+from ..terminal.listings import title_of
 from ..terminal.progress import has_terminal, say
-from ..terminal.text import from_home, visible
+from ..terminal.text import call_line, counted, from_home, one_line, visible
 from .asking import offer_trust
 from .keyboard import can_edit, read
 from .session import Session
 from .slash import COMMANDS, Chat, describe_commands, is_command, run_command
+
+_REQUESTS_MENTIONED = 3
 
 
 def chat(thread: str | None, options: RunOptions) -> int:
@@ -22,6 +26,7 @@ def chat(thread: str | None, options: RunOptions) -> int:
         _greet(state)
         next_line = _editor(state)
         state.session.warm_up(known)
+    _mention_requests(state, known)
     if known and known.status == "waiting":
         _attempt(partial(COMMANDS["/resume"], state))
     for line in _lines(next_line, state):
@@ -37,6 +42,16 @@ def _greet(chat: Chat) -> None:
     say(f"Pawl · {chat.model_name()} · {from_home(str(chat.workspace()))}", "bold")
     say("/help lists the commands. Ctrl-D leaves.", "dim")
     chat.say_where()
+
+
+def _mention_requests(chat: Chat, own: Thread | None) -> None:
+    """Those of this folder's other threads. The chat's own are asked next."""
+    folder = str(chat.workspace())
+    waiting = [each for each in chat.threads.waiting() if each.thread.workspace == folder and each.thread != own]
+    if waiting:
+        say(f"{counted(len(waiting), 'request waits', 'requests wait')} in this folder. See `pawl requests`.", "yellow")
+    for request, thread in waiting[:_REQUESTS_MENTIONED]:
+        say(f"  {request.id}  {call_line(request.tool, request.args, 40)}  {one_line(title_of(thread), 30)}", "dim")
 
 
 def _editor(chat: Chat) -> Callable[[], str]:

@@ -1,15 +1,14 @@
 """The commands that run the agent."""
 
-import json
 import os
 import select
 import stat
 import sys
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
-from ...common.errors import RefusedAnswer, UsageError
+from ...common.errors import UsageError
 from ...common.text import NotText, decode
 from ...tools.documents.read import DOCUMENT_MARKS, document_text
 from ..options import EXIT_CODES, RunOptions, chosen_thread, continue_option, run_options, thread_option
@@ -22,7 +21,7 @@ MAX_PIPED_BYTES = 20_000_000
 _QUIET_PIPE_SECONDS = 2
 
 
-def _finish(options: RunOptions, call: "AgentCall") -> int:
+def finish(options: RunOptions, call: "AgentCall") -> int:
     """Runs to the next stop, reports it, and returns the exit code."""
     from ..chat.session import Session, say_what_next
 
@@ -46,7 +45,7 @@ def run(task: tuple[str, ...], thread: str | None, latest: bool, **options: Unpa
     text = "\n\n".join(filter(str.strip, [" ".join(task), _piped_input()]))
     thread = chosen_thread(thread, latest)
     offer_trust()
-    return _finish(options, lambda agent, listener: agent.run(text, thread, on_event=listener))
+    return finish(options, lambda agent, listener: agent.run(text, thread, on_event=listener))
 
 
 @click.command()
@@ -54,40 +53,7 @@ def run(task: tuple[str, ...], thread: str | None, latest: bool, **options: Unpa
 @run_options
 def resume(thread: str, **options: Unpack[RunOptions]) -> int:
     """Go on after a crash, Ctrl-C, error or step limit."""
-    return _finish(options, lambda agent, listener: agent.resume(thread, on_event=listener))
-
-
-@click.command()
-@click.argument("request")
-@click.option("--edit", metavar="JSON", help='Arguments to change first, such as \'{"path": "b.txt"}\'.')
-@run_options
-def approve(request: str, edit: str | None, **options: Unpack[RunOptions]) -> int:
-    """Let a waiting call run, and go on."""
-    try:
-        parsed = None if edit is None else json.loads(edit)
-    except (ValueError, RecursionError) as error:
-        raise RefusedAnswer(f"--edit is not valid JSON: {error}. The request is still pending.") from None
-    # JSON's null must be refused like any other value that is not an object, and not pass for "no edit".
-    changes: Any = [] if edit is not None and parsed is None else parsed
-    return _finish(options, lambda agent, listener: agent.approve(request, changes, on_event=listener))
-
-
-@click.command()
-@click.argument("request")
-@click.option("-m", "--message", metavar="WHY", help="The reason, for the model.")
-@run_options
-def reject(request: str, message: str | None, **options: Unpack[RunOptions]) -> int:
-    """Refuse a waiting call, and go on."""
-    return _finish(options, lambda agent, listener: agent.reject(request, message, on_event=listener))
-
-
-@click.command()
-@click.argument("request")
-@click.argument("text", nargs=-1, required=True)
-@run_options
-def answer(request: str, text: tuple[str, ...], **options: Unpack[RunOptions]) -> int:
-    """Answer a question, and go on."""
-    return _finish(options, lambda agent, listener: agent.answer(request, " ".join(text), on_event=listener))
+    return finish(options, lambda agent, listener: agent.resume(thread, on_event=listener))
 
 
 def _piped_input() -> str:

@@ -127,6 +127,18 @@ def export(thread: str, form: str | None, output: Path | None, json: bool) -> No
 
 @click.command()
 @click.argument("thread")
+@click.argument("title", nargs=-1, required=True)
+@json_option
+def rename(thread: str, title: tuple[str, ...], json: bool) -> None:
+    """Give a thread another title."""
+    stored = stored_threads(data_folder())
+    stored.rename(thread_id := stored.get(thread).id, " ".join(title))
+    renamed = stored.get(thread_id)
+    print(as_json(views.summary(stored, renamed)) if json else visible(f"Thread {thread_id} is now “{renamed.title}”."))
+
+
+@click.command()
+@click.argument("thread")
 @click.argument("folder", type=click.Path(path_type=Path), default=".")
 @json_option
 def move(thread: str, folder: Path, json: bool) -> None:

@@ -38,6 +38,11 @@ def say(text: str, style: str = "") -> None:
         silence(sys.stderr)
 
 
+def ring_bell() -> None:
+    if sys.stderr.isatty():
+        print("\a", end="", file=sys.stderr, flush=True)
+
+
 def silence(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 

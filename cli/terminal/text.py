@@ -2,17 +2,8 @@
 
 import json
 import os
-import re
 
-# Control characters other than tab and newline, direction overrides, and invisible tags.
-_UNSAFE = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
-)
-
-
-def visible(text: str) -> str:
-    """Escapes the characters that a terminal would obey or hide."""
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+from ...common.text import UNSAFE, visible
 
 
 def one_line(text: str, width: int = 100) -> str:
@@ -22,7 +13,7 @@ def one_line(text: str, width: int = 100) -> str:
 
 def as_json(value: object) -> str:
     """JSON that is safe in a terminal too: it parses to the same value."""
-    return _UNSAFE.sub(lambda match: json.dumps(match[0])[1:-1], json.dumps(value, ensure_ascii=False, default=str))
+    return UNSAFE.sub(lambda match: json.dumps(match[0])[1:-1], json.dumps(value, ensure_ascii=False, default=str))
 
 
 def call_line(tool: str | None, args: object, width: int = 100) -> str:
