@@ -20,6 +20,8 @@ SECONDS_AT_EXIT = 8
 # A round gives up on a service after failures that took this long in all. Each counts as a second at least.
 _SECONDS_OF_FAILURE = 3
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 2, 60
+# What retries may use, since a round reads every waiting request.
+_SHARE_OF_A_CORE = 0.05
 
 _log = logging.getLogger("pawl")
 _under_way: set[Future[None]] = set()
@@ -91,12 +93,14 @@ class Announcer:
 
     def _work(self) -> None:
         while self._takes_turn():
+            start = time.thread_time()
             problems = self._problems_of_round()
             for problem in sorted(problems - self._problems):
                 _log.warning("A notice was not sent, and will be tried again later. %s", problem)
             self._problems = problems
             self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS) if problems else _FIRST_PAUSE_SECONDS
-            self._next_retry = time.monotonic() + self._pause
+            rest = min((time.thread_time() - start) / _SHARE_OF_A_CORE, _LONGEST_PAUSE_SECONDS)
+            self._next_retry = time.monotonic() + max(self._pause, rest)
 
     def _takes_turn(self) -> bool:
         with self._lock:

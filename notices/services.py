@@ -26,8 +26,8 @@ class Service(NamedTuple):
     def send(self, message: Message) -> bool:
         from apprise import Apprise, AppriseAsset, NotifyFormat
 
-        # Apprise's own thread pool takes no work once the program has begun to exit.
-        asset = AppriseAsset(app_id="Pawl", app_desc="Pawl", async_mode=False)
+        # These two options keep it off Apprise's thread pool, which takes no work once the program has begun to exit.
+        asset = AppriseAsset(app_id="Pawl", app_desc="Pawl", async_mode=False, service_timeout=0)
         return bool(Apprise(self.address, asset).notify(message.body, message.title, body_format=NotifyFormat.TEXT))
 
 

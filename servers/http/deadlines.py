@@ -1,4 +1,4 @@
-"""Declines each request when its deadline passes, whichever process asked it."""
+"""Declines each request when its deadline passes, whichever process asked it. Also retries notices."""
 
 import asyncio
 import logging
@@ -33,6 +33,7 @@ class Deadlines:
                 if (version := self._threads.database.rows(_VERSION)) != self._version:
                     self._deadlines, self._version = await ASYNC.offload(self._read), version
                 await self._decline_due()
+                self._supervisor.agent.retry_notices()
             except PawlError as error:
                 _log.warning("Cannot read the requests that wait: %s", error)
                 await asyncio.sleep(60)

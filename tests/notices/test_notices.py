@@ -17,6 +17,7 @@ from command import free_port, wait_until
 from langgraph.checkpoint.memory import InMemorySaver
 from payments import Script, payer, to
 from scripted import call, say
+from served import serve  # noqa: F401
 from terminal import Terminal
 
 from pawl import Agent, SqliteCheckpointer, UsageError, create_agent
@@ -106,6 +107,23 @@ def test_a_kill_while_the_service_hangs_loses_nothing(pawl, provider, hook):
     hook.status = 200
     pawl("run", "something else")
     assert len(hook.taken) == 1
+
+
+def test_the_server_retries_until_the_service_is_back(pawl, provider, hook, serve):  # noqa: F811
+    hook.status = 500
+    provider.add(WRITE)
+    pawl("run", "write", code=3)
+    serve()
+    wait_until(lambda: len(hook.tries) > 1)
+    hook.status = 200
+    wait_until(lambda: hook.taken)
+
+
+def test_a_service_that_never_answers_does_not_keep_the_job(pawl, provider, hook):
+    hook.status = None
+    provider.add(WRITE)
+    done = pawl("run", "write", code=3, env={"PAWL_NOTIFY": f"{hook.address}?rto=3000"}, timeout=120)
+    assert "taking too long" in done.stderr
 
 
 def test_a_request_that_was_answered_meanwhile_is_not_announced(pawl, provider, hook):
