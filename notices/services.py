@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..common.errors import UsageError
 from ..common.extras import require
@@ -33,7 +33,7 @@ class Service(NamedTuple):
 
 def addresses_in(given: object) -> tuple[str, ...]:
     """From a list, or from one text with spaces or commas between them. Raises `ValueError`."""
-    texts = given if isinstance(given, list | tuple) else [given]
+    texts: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
     if not all(isinstance(text, str) and re.match(_SCHEME, text.strip()) for text in texts):
         raise ValueError(EXPECTED)
     return tuple(dict.fromkeys(each for text in texts for each in re.split(rf"[\s,]+(?={_SCHEME})", text.strip())))
