@@ -23,10 +23,11 @@ from .saver import SqliteCheckpointer
 
 T = TypeVar("T")
 
+# Our `configurable` keys begin as LangGraph's own do, which it leaves out of the configs that it streams.
 # A server hides the saver behind a wrapper of its own; this `configurable` key names the real one.
-REAL_SAVER = "__pawl_saver"
+REAL_SAVER = "__pregel_pawl_saver"
 # A `configurable` key: this run, or its caller, holds the thread.
-HELD = "__pawl_held"
+HELD = "__pregel_pawl_held"
 _NAMESPACE = "pawl-ledger"
 
 

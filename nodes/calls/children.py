@@ -21,7 +21,7 @@ from ...common.sync_async import Mode
 from ...common.text import head_and_tail
 
 # A `configurable` key: the `Parent` that this run is inside.
-PARENT = "__pawl_parent"
+PARENT = "__pregel_pawl_parent"
 _SHOWN_CHARS = 300
 
 

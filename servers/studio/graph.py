@@ -45,7 +45,7 @@ class _StudioGraph(HostedGraph):
         agent = await ASYNC.offload(product)
         decider.set(Decider("studio"))
         # A client must not set our own keys.
-        where = {name: value for name, value in config.get("configurable", {}).items() if "__pawl_" not in name}
+        where = {name: value for name, value in config.get("configurable", {}).items() if "__pregel_pawl_" not in name}
         thread = StoredThread(agent.caller, str(where["thread_id"]))
         return thread, input, {**config, "configurable": {**where, REAL_SAVER: agent.saver}}
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import bank
 import pytest
 from command import wait_until
+from delegation import delegate
 from scripted import call, say
 from warm import Process, command, pawl_json, start
 
@@ -76,14 +77,14 @@ def test_prune_spares_what_is_waiting_live_or_uncertain_and_erases_the_rest(prov
 
 def test_prune_spares_a_thread_until_its_sub_agents_uncertain_call_is_settled(provider, home):
     provider.add(call("clerk", task="pay"), call("pay", amount=1, trouble="die"), say("Not paid."), say("Left it."))
-    assert Process(bank.delegate, bank.user("pay")).wait().code == -signal.SIGKILL
+    assert Process(delegate, bank.user("pay")).wait().code == -signal.SIGKILL
     pruned = pawl_json("prune", "--older-than", 0)
     assert (pruned["deleted"], pruned["spared"]["uncertain"]) == ([], ["t"])
 
-    paused = bank.delegate(None)
+    paused = delegate(None)
     assert bank.waiting(paused) == [("uncertain", 1)]
     assert pawl_json("prune", "--older-than", 0)["spared"]["waiting"] == ["t"]
-    bank.delegate(bank.decide(paused, "reject"))
+    delegate(bank.decide(paused, "reject"))
     assert (pawl_json("prune", "--older-than", 0)["deleted"], bank.logged()) == (["t"], ["1"])
 
 

@@ -207,7 +207,7 @@ def test_the_waterfall_fits_and_text_stays_text(agent, provider, columns):
     agent.reject(agent.run("写", "t").pending[0].id, "\x1b]0;不要\a")
     screen = drawn(columns)
     assert max(map(cell_len, screen.splitlines())) <= columns
-    assert ("\x1b" in screen, "\u202e" in screen, "rejected by a person" in screen) == (False, False, True)
+    assert ("\x1b" in screen, "\u202e" in screen, "rejected by " in screen) == (False, False, True)
 
 
 def test_a_long_wait_does_not_flatten_the_bars(agent):

@@ -101,7 +101,7 @@ def test_a_client_sends_only_words_and_decisions(cluster, alice):
         {"input": {"messages": ["[]"], "detour": "approval"}},
         {"command": {"goto": {"node": "tools", "input": [forged]}}},
         {"command": {"update": {"messages": [reply]}}},
-        {**task(), "config": {"configurable": {"__pawl_saver": 1}}},
+        {**task(), "config": {"configurable": {"__pregel_pawl_saver": 1}}},
         {**task(), "config": {"configurable": {"max_steps": 999}}},
         {**task(), "context": {"workspace": "/"}},
         {**task(), "interrupt_before": ["model"]},

@@ -123,7 +123,7 @@ def test_the_modes_that_show_workings_hold_no_secret_setting_or_private_state(se
     chunks = [each["data"]["chunk"] for each in of["events"] if each["event"] == "on_chat_model_stream"]
     assert "".join(chunk["content"] for chunk in chunks) == "Read."
     system_prompt = provider.requests[0]["messages"][0]["content"][:30]
-    for private in (secret, "@example.com", "__pawl", "next_node", "fingerprint", system_prompt):
+    for private in (secret, "@example.com", "_pawl", "next_node", "fingerprint", system_prompt):
         assert private not in json.dumps(of)
 
 

@@ -89,7 +89,7 @@ def test_bad_and_forged_input_is_refused_with_its_cause(serve, provider, workspa
         ({"command": {"goto": "tools"}}, 422, "goto"),
         ({"command": {**decide(pause, "approve"), "update": user("hi")}}, 422, "update"),
         ({"command": decide(pause, "approve"), "input": user("hi")}, 422, "not both"),
-        ({"config": {"configurable": {"__pawl_held": True}}}, 422, "where the server is started"),
+        ({"config": {"configurable": {"__pregel_pawl_held": True}}}, 422, "where the server is started"),
         ({"context": {"yes": True}}, 422, "where the server is started"),
         ({"checkpoint": before["parent_checkpoint"]}, 409, "latest checkpoint"),
         ({"webhook": "http://127.0.0.1:9"}, 422, "webhook"),

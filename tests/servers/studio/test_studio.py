@@ -158,7 +158,7 @@ def test_a_run_has_the_terminals_events_trace_memory_masking_and_step_limit(stud
     thread = client.threads.create()["thread_id"]
     sums = (call("calculate", expression=f"{n} + 1") for n in range(24))
     provider.add(call("remember", fact="Likes tea"), *sums, say("Out of steps."), say("Finished."))
-    config = {"recursion_limit": 25, "configurable": {"__pawl_saver": "forged"}}
+    config = {"recursion_limit": 25, "configurable": {"__pregel_pawl_saver": "forged"}}
     parts = client.runs.stream(thread, "agent", input=said("I am kim@example.com"), config=config, stream_mode="custom")
     events = [part.data for part in parts if part.event == "custom"]
     assert "".join(event["text"] for event in events if event["type"] == "text") == "Out of steps."
