@@ -23,7 +23,7 @@ from ..auth import AuthMiddleware, is_loopback
 from ..schemas import explain
 from ..serialize import Json
 from ..sockets import listen
-from . import assistants, commands, runs, threads
+from . import assistants, commands, page_routes, runs, threads
 from .deadlines import Deadlines
 from .supervisor import Supervisor
 
@@ -37,7 +37,7 @@ def make_app(supervisor: Supervisor, token: str, origins: Sequence[str] = ()) ->
         openapi_url=None, redirect_slashes=False, telemetry={"tracing": False, "metrics": False, "logs": False}
     )
     api.state.supervisor, api.state.started = supervisor, datetime.now(UTC)
-    for module in (runs, commands, threads, assistants, pages):
+    for module in (runs, commands, threads, assistants, page_routes, pages):
         api.include_router(module.router)
     api.add_api_route("/ok", _ok)
     api.add_api_route("/info", _ok)

@@ -5,15 +5,18 @@ import { words } from "./words.js";
 
 export class Unreachable extends Error {}
 
+const MOST_ROWS_A_REQUEST = 1000;
+const STATUSES = { interrupted: "waiting", busy: "running", error: "failed" };
+
 // The page names the pause in each answer, so what it reads must not let through an answer that names none.
 const KEYED = { "X-Pawl-Keyed": "1" };
 
-async function send(path, { body, headers, signal } = {}) {
+async function send(path, { body, headers, signal, method = body ? "POST" : "GET" } = {}) {
   for (;;) {
     const bearer = token();
     if (bearer) {
       const response = await fetch(path, {
-        method: body ? "POST" : "GET",
+        method,
         headers: { Authorization: `Bearer ${bearer}`, ...KEYED, ...(body && { "Content-Type": "application/json" }), ...headers },
         body: body && JSON.stringify(body),
         cache: "no-store",
@@ -44,32 +47,65 @@ export function parseJson(text) {
   return JSON.parse(text, (_, value, context) => (context && isRounded(value) ? JSON.rawJSON(context.source) : value));
 }
 
-const json = async (path, options) => parseJson(await (await send(path, options)).text());
+const json = async (path, options) => parseJson(await (await send(path, options)).text().catch(unreachable));
 const at = (thread) => `/threads/${encodeURIComponent(thread)}`;
 
 /** Null where the server lacks the addition. */
 const optional = (path) => json(path).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 
-export const searchText = (text) => optional(`/pawl/threads?search=${encodeURIComponent(text)}`);
+export const record = (thread) => (hasOverview ? json(`/pawl${at(thread)}/record`) : null);
 export const trace = (thread) => optional(`/pawl${at(thread)}/trace`);
 export const openCalls = (thread) => optional(`${at(thread)}/calls`);
 
-export const createThread = (title) => json("/threads", { body: { metadata: { title, graph_id: "agent" } } });
+export const fork = (thread, step) => json(`/pawl${at(thread)}/fork`, { body: { at: step } });
+export const undo = (thread) => json(`/pawl${at(thread)}/undo`, { body: {} });
+export const allowAlways = (thread, request_id) => json(`/pawl${at(thread)}/always`, { body: { request_id } });
+export const exported = async (thread, format) => (await send(`/pawl${at(thread)}/export?format=${format}`)).blob();
+
+export const createThread = (thread_id, title) =>
+  json("/threads", { body: { thread_id, if_exists: "do_nothing", metadata: { title, graph_id: "agent" } } });
+export const rename = (thread, title) => send(at(thread), { method: "PATCH", body: { metadata: { title } } });
+export const remove = (thread) => send(at(thread), { method: "DELETE" });
 export const state = (thread, signal) => json(`${at(thread)}/state`, { signal });
 export const latestRun = async (thread, signal) => (await json(`${at(thread)}/runs?limit=1`, { signal }))[0];
 export const cancel = (thread, run) => send(`${at(thread)}/runs/${run}/cancel`, { body: {} });
 
+let hasOverview = true;
+
+/** Takes `limit`, `search` and the open `thread`. Gives `rows`, `has_more`, the `opened` row and the waiting `requests`. */
+export async function overview(wanted) {
+  const own = hasOverview && (await optional(`/pawl/overview?${new URLSearchParams(wanted)}`));
+  hasOverview = Boolean(own);
+  return own || standardOverview(wanted);
+}
+
+/** As much as the standard API can tell. */
+async function standardOverview({ limit, search, thread }) {
+  const [waiting, recent] = await Promise.all([listThreads(Infinity, "interrupted"), listThreads(limit)]);
+  const rows = [...new Map([...waiting, ...recent].map((row) => [row.thread_id, row])).values()];
+  const matches = (row) => `${row.title} ${row.thread_id}`.toLowerCase().includes(search.toLowerCase());
+  const opened = thread && (rows.find((row) => row.thread_id === thread) ?? asRow(await json(at(thread))));
+  return { rows: rows.filter(matches), has_more: recent.length >= limit, opened: opened || null };
+}
+
+function asRow({ thread_id, metadata, status, updated_at }) {
+  const [title, workspace] = [metadata?.title ?? metadata?.thread_name, metadata?.workspace];
+  return { thread_id, title, workspace, status: STATUSES[status], updated: updated_at };
+}
+
 // Without a selection each row may carry its whole thread, but Aegra refuses one.
 let select = ["thread_id", "status", "metadata", "updated_at"];
 
-export async function recentThreads(limit) {
-  const body = { limit, select, sort_by: "updated_at", sort_order: "desc" };
+async function listThreads(count, status, offset = 0) {
+  const limit = Math.min(count - offset, MOST_ROWS_A_REQUEST);
+  const body = { limit, offset, status, select, sort_by: "updated_at", sort_order: "desc" };
   try {
-    return await json("/threads/search", { body });
+    const rows = (await json("/threads/search", { body })).map(asRow);
+    return rows.length < limit || offset + limit === count ? rows : [...rows, ...(await listThreads(count, status, offset + limit))];
   } catch (error) {
     if (error.status !== 422 || !body.select) throw error;
     select = undefined;
-    return recentThreads(limit);
+    return listThreads(count, status, offset);
   }
 }
 

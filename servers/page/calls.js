@@ -1,7 +1,7 @@
 // One tool call in the transcript: a line that opens to its arguments and result. A plan also lists its steps.
 
 import { kept, make, revealed, setChildren } from "./dom.js";
-import { duration, words } from "./words.js";
+import { dateAndTime, duration, words } from "./words.js";
 
 const GIST_CHARS = 160;
 const LIVE_OUTPUT_CHARS = 4000;
@@ -19,6 +19,8 @@ export class Call {
   #state = make("span.state");
   #arguments = make("div");
   #output = make("pre.output");
+  #record = make("div.record");
+  #approved = make("div.approved");
   #stepList = make("div.steps");
   #steps = new Map();
   #details;
@@ -27,8 +29,8 @@ export class Call {
   constructor(tool) {
     this.tool = tool;
     const line = make("summary", make("code", revealed(tool)), this.#gist, this.#edited, this.#state);
-    this.#details = make("details", line, this.#arguments, this.#output);
-    this.node = make("div.call", this.#details, this.#stepList);
+    this.#details = make("details", line, this.#arguments, this.#approved, this.#output);
+    this.node = make("div.call", this.#details, this.#record, this.#stepList);
     this.setStatus("pending");
   }
 
@@ -79,6 +81,18 @@ export class Call {
     if (decision === "forbid") this.update({ outcome: "failed", result: reason });
     // Not to run a call again says nothing of what it did the first time.
     if (decision === "reject" && this.#isUnstarted) this.setStatus("declined");
+  }
+
+  /** Takes every stored decision on this call, oldest first. */
+  showDecisions(decisions) {
+    if (decisions.length === this.#record.children.length) return;
+    const line = ({ decision, user, interface: through, time }) =>
+      [words[`${decision}Record`], user, through, dateAndTime(time)].filter(Boolean).join(" · ");
+    // The preview of an edit is of the call as it stood before.
+    const what = ({ decision, preview, args }) => (decision === "approve" && preview) || asText(args);
+    const approvals = decisions.filter(({ decision }) => decision === "approve" || decision === "edit");
+    this.#record.replaceChildren(...decisions.map((each) => make("div", line(each))));
+    this.#approved.replaceChildren(...approvals.map((each) => make("div", words.whatWasApproved, make("pre", revealed(what(each))))));
   }
 
   /** Takes the server's state of the call. `args` is there only if a person edited them. */

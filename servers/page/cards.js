@@ -1,24 +1,32 @@
 // A pause, as one card for each request: an approval, a question, or a call whose outcome is unknown.
 
-import { parseJson } from "./api.js";
+import { allowAlways, parseJson } from "./api.js";
 import { argumentList, asText } from "./calls.js";
 import { keepDraft, make, revealed, submitOnEnter } from "./dom.js";
-import { translatedReason, words } from "./words.js";
+import { deadlineText, translatedReason, words } from "./words.js";
 
 const APPROVE = { type: "approve" };
 const LATER = { type: "later" };
 
-/** `resume` is given the answer, keyed by interrupt id, and resolves to whether the server took it. */
-export function cardsFor(thread, { id, value }, resume) {
+/**
+ * `rules` has, by request id, what "always" would allow.
+ * `resume` is given the answer, keyed by interrupt id, and resolves to whether the server took it.
+ */
+export function cardsFor(thread, { id, value }, rules, resume) {
   const cards = (value?.action_requests ?? []).map((request, at) => {
     // A request that is put off comes back in another interrupt, under the same id. Older pauses have no ids.
     const key = `pawl.card.${thread}.${request.id ?? `${id}.${at}`}`;
-    const decide = (decision) => answer(cards.map((_, other) => (other === at ? decision : LATER)));
-    return new Card(key, request, value.review_configs[at].allowed_decisions, decide);
+    const decide = (decision, { isAlways } = {}) =>
+      answer(cards.map((_, other) => (other === at ? decision : LATER)), {
+        prepare: isAlways && (() => allowAlways(thread, request.id)),
+        showRefusal: (cause) => cards[at].showRefusal(cause),
+      });
+    return new Card(key, { ...request, rule: rules[request.id] }, value.review_configs[at].allowed_decisions, decide);
   });
 
-  async function answer(decisions) {
-    if (!(await resume({ [id]: { decisions } }))) return;
+  async function answer(decisions, how) {
+    for (const card of cards) card.showRefusal("");
+    if (!(await resume({ [id]: { decisions } }, how))) return;
     for (const [at, card] of cards.entries()) if (decisions[at] !== LATER) card.forgetDrafts();
   }
 
@@ -50,6 +58,7 @@ function previewOf({ preview, is_diff }) {
 
 class Card {
   #controls = make("div");
+  #refusal = make("div.refusal");
   #drafts = [];
   #key;
   #request;
@@ -62,7 +71,10 @@ class Card {
     [this.#key, this.#request, this.#allowed, this.#decide] = [key, request, allowed, decide];
     const kind = request.kind ?? "approval";
     const title = make("h2", words[kind], kind !== "question" && make("code", revealed(request.name)));
-    this.node = make(`section.card.${kind}`, { ariaLabel: words[kind] }, title, this.#explanation(), this.#controls);
+    const deadline = request.deadline && make("div.deadline", deadlineText(request.deadline));
+    const parts = [title, ...this.#explanation(), deadline, this.#refusal, this.#controls];
+    this.node = make(`section.card.${kind}`, { ariaLabel: words[kind] }, parts);
+    this.node.dataset.request = request.id;
     this.#show(kind === "question" ? "respond" : sessionStorage.getItem(this.#key));
   }
 
@@ -73,6 +85,10 @@ class Card {
 
   reportValidity() {
     return this.#controls.querySelector("form")?.reportValidity() ?? true;
+  }
+
+  showRefusal(cause) {
+    this.#refusal.replaceChildren(...revealed(cause));
   }
 
   forgetDrafts() {
@@ -92,13 +108,14 @@ class Card {
 
   #show(form) {
     this.#readForm = null;
-    const forms = { edit: this.#editForm, reject: this.#rejectForm, respond: this.#answerForm };
+    const forms = { edit: this.#editForm, reject: this.#rejectForm, respond: this.#answerForm, always: this.#alwaysForm };
     this.#controls.replaceChildren((forms[form] ?? this.#choices).call(this));
   }
 
   #switchTo(form) {
     if (form) sessionStorage.setItem(this.#key, form);
     else this.forgetDrafts();
+    this.showRefusal("");
     this.#show(form);
     this.#controls.querySelector("textarea, button:last-child").focus();
     this.#controls.scrollIntoView({ block: "nearest" });
@@ -114,7 +131,8 @@ class Card {
         ? button(words.leave, () => this.#decide({ type: "reject" }))
         : button(words.reject, () => this.#switchTo("reject")),
     };
-    return make("div.actions", this.#allowed.map((type) => choices[type]));
+    const always = this.#request.rule && button(words.always, () => this.#switchTo("always"), ".quiet.always");
+    return make("div.actions", always, this.#allowed.map((type) => choices[type]));
   }
 
   #field(name, properties) {
@@ -142,6 +160,13 @@ class Card {
     const field = this.#messageField(words.yourAnswer, true);
     const decline = button(words.decline, () => this.#decide({ type: "reject" }));
     return this.#form(field, words.answer, () => ({ type: "respond", message: field.value }), decline);
+  }
+
+  /** A rule outlasts the request, so the person reads it first. */
+  #alwaysForm() {
+    const allow = button(words.approveAlways, () => this.#decide(APPROVE, { isAlways: true }), ".primary");
+    const rule = make("div.rule", words.alwaysHint, " ", make("code", revealed(this.#request.rule ?? "")));
+    return make("div", rule, make("div.actions", allow, button(words.cancel, () => this.#switchTo(null))));
   }
 
   #rejectForm() {

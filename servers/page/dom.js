@@ -1,6 +1,7 @@
 // Small tools for building the page. Text always goes in as text, never as markup.
 
 export const byId = (id) => document.getElementById(id);
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** `make("p.note", {title: "…"}, child, …)`. The properties are optional, and empty children are left out. */
 export function make(selector, ...rest) {
@@ -30,11 +31,14 @@ export function kept(map, key, create) {
 }
 
 const UNSEEN = /((?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/u;
+// The joiners and selectors inside a standard emoji are visible, as its shape. The lookahead is for speed.
+const EMOJI = /((?=\p{Emoji})\p{RGI_Emoji}(?:(?<=\p{Emoji_Presentation})\uFE0F)?)/v;
 
 /** Text with its control, direction and invisible characters spelled out, so that it cannot pass for other text. */
 export function revealed(text) {
   const code = (character) => character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
-  return text.split(UNSEEN).map((part, at) => (at % 2 ? make("mark", `U+${code(part)}`) : part));
+  const spelled = (piece) => piece.split(UNSEEN).map((part, at) => (at % 2 ? make("mark", `U+${code(part)}`) : part));
+  return UNSEEN.test(text) ? text.split(EMOJI).flatMap((piece, at) => (at % 2 ? piece : spelled(piece))) : [text];
 }
 
 export function submitOnEnter(field) {

@@ -11,6 +11,14 @@ const { rules } = parser.renderer;
 const NEW_TAB = 'target="_blank" rel="noopener noreferrer"';
 const isWebAddress = (address) => /^https?:\/\//i.test(address);
 
+// Chinese puts no space after an address. A bare one ends at its punctuation, or at a character that begins no new part.
+const AFTER_ADDRESS = /[\u3000-\u303f\uff00-\uffef“”‘’…—]|(?<![/=#_\u2e80-\ud7ff-])[\u2e80-\ud7ff]/g;
+for (const name of ["test", "match", "matchAtStart"]) {
+  const find = parser.linkify[name].bind(parser.linkify);
+  // Only the search for links sees the spaces, and every position stays the same.
+  parser.linkify[name] = (text) => find(text.replace(AFTER_ADDRESS, " "));
+}
+
 function linkTo(address) {
   return isWebAddress(address) ? `<a href="${escapeHtml(address)}" title="${escapeHtml(address)}" ${NEW_TAB}>` : "<a>";
 }

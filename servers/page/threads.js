@@ -2,17 +2,14 @@
 
 import * as api from "./api.js";
 import { byId, kept, make, setChildren } from "./dom.js";
-import { showProblem } from "./problem.js";
 import { language, words } from "./words.js";
 
 const ROWS_AT_A_TIME = 50;
 const TYPING_PAUSE_MS = 150;
-const STATUSES = { interrupted: "waiting", busy: "running", error: "failed" };
+const BADGES = { waiting: "waiting", running: "running", failed: "failed", interrupted: "halted", limit: "halted" };
 
-function asRow({ thread_id, metadata, status, updated_at }) {
-  const [title, workspace] = [metadata?.title ?? metadata?.thread_name, metadata?.workspace];
-  return { thread_id, title, workspace, status: STATUSES[status], updated: updated_at };
-}
+/** With `find`, the thread opens at the message that has those words. */
+export const addressOf = (thread, find) => `#${new URLSearchParams({ thread, ...(find && { find }) })}`;
 
 function when(moment) {
   const date = new Date(moment);
@@ -21,27 +18,39 @@ function when(moment) {
 }
 
 export class ThreadList {
-  #rows = [];
-  #found = null;
+  #overview = { rows: [] };
+  #search = "";
   #limit = ROWS_AT_A_TIME;
   #items = new Map();
   #current = null;
-  #more = make("li", make("button.quiet", { onclick: () => this.#showMore() }, words.more));
+  #more;
 
-  constructor() {
+  /** `sync` leads to a call of `refresh`. */
+  constructor(sync) {
     let timer;
     byId("search").oninput = () => {
       clearTimeout(timer);
-      timer = setTimeout(() => this.#search().catch(showProblem), TYPING_PAUSE_MS);
+      timer = setTimeout(sync, TYPING_PAUSE_MS);
     };
+    byId("threads").onkeydown = moveByArrows;
+    const onclick = () => {
+      this.#limit += ROWS_AT_A_TIME;
+      sync();
+    };
+    this.#more = make("li", make("button.quiet", { onclick }, words.more));
+  }
+
+  /** Every request that waits, oldest first. Undefined where the server has no inbox. */
+  get requests() {
+    return this.#overview.requests;
   }
 
   get waiting() {
-    return this.#rows.filter((row) => row.status === "waiting").length;
+    return (this.requests ?? this.#overview.rows.filter((row) => row.status === "waiting")).length;
   }
 
   rowOf(id) {
-    return [...this.#rows, ...(this.#found ?? [])].find((row) => row.thread_id === id);
+    return [this.#overview.opened, ...this.#overview.rows].find((row) => row?.thread_id === id);
   }
 
   select(id) {
@@ -50,41 +59,42 @@ export class ThreadList {
   }
 
   async refresh() {
-    this.#rows = (await api.recentThreads(this.#limit)).map(asRow);
+    const search = byId("search").value.trim();
+    this.#overview = await api.overview({ limit: this.#limit, search, thread: this.#current ?? "" });
+    this.#search = search;
     this.#draw();
-  }
-
-  async #search() {
-    const typed = () => byId("search").value.trim().toLowerCase();
-    const text = typed();
-    const byTitle = () => this.#rows.filter((row) => row.title?.toLowerCase().includes(text));
-    const found = text ? ((await api.searchText(text)) ?? byTitle()) : null;
-    if (text !== typed()) return;
-    this.#found = found;
-    this.#draw();
-  }
-
-  #showMore() {
-    this.#limit += ROWS_AT_A_TIME;
-    this.refresh().catch(showProblem);
   }
 
   #draw() {
-    // A search is made once, so its rows are brought up to date from the list.
-    const items = (this.#found?.map((row) => this.rowOf(row.thread_id)) ?? this.#rows).map((row) => this.#item(row));
-    const nothing = !items.length && make("li.nothing", this.#found ? words.noMatch : words.noThreads);
-    setChildren(byId("threads"), [...items, nothing, !this.#found && this.#rows.length >= this.#limit && this.#more]);
+    const { rows, has_more } = this.#overview;
+    const items = rows.map((row) => this.#item(row));
+    const nothing = !items.length && make("li.nothing", this.#search ? words.noMatch : words.noThreads);
+    setChildren(byId("threads"), [...items, nothing, has_more && this.#more]);
+    // The whole list is one stop for the Tab key.
+    const links = items.map((item) => item.firstChild);
+    const stop = links.find((link) => link === document.activeElement) ?? links.find((link) => link.ariaCurrent) ?? links[0];
+    for (const link of links) link.tabIndex = link === stop ? 0 : -1;
   }
 
   #item({ thread_id: id, title, status, updated }) {
-    const href = `#${new URLSearchParams({ thread: id })}`;
-    const item = kept(this.#items, id, () => make("li", make("a", { href }, make("span.name"), make("span"))));
-    const [name, mark] = item.firstChild.children;
-    const hasBadge = Object.values(STATUSES).includes(status);
-    item.firstChild.ariaCurrent = id === this.#current ? "page" : null;
+    const item = kept(this.#items, id, () => make("li", make("a", make("span.name"), make("span"))));
+    const [link, badge] = [item.firstChild, BADGES[status]];
+    const [name, mark] = link.children;
+    link.href = addressOf(id, this.#search);
+    link.ariaCurrent = id === this.#current ? "page" : null;
     name.textContent = name.title = title || words.untitled;
-    mark.className = hasBadge ? `badge ${status}` : "when";
-    mark.textContent = hasBadge ? words[status] : when(updated);
+    mark.className = badge ? `badge ${badge}` : "when";
+    mark.textContent = badge ? words[badge] : when(updated);
     return item;
   }
+}
+
+function moveByArrows(event) {
+  const item = event.target.closest("li");
+  const next = { ArrowDown: item?.nextElementSibling, ArrowUp: item?.previousElementSibling }[event.key]?.firstElementChild;
+  if (!next) return;
+  event.preventDefault();
+  if (event.target.href) event.target.tabIndex = -1;
+  next.tabIndex = 0;
+  next.focus();
 }

@@ -8,11 +8,14 @@ let asking = null;
 
 export const token = () => localStorage.getItem(KEY);
 
+const fieldsOf = (link) => new URLSearchParams(link.slice(link.indexOf("#") + 1).replaceAll("+", "%2B"));
+// Anything else cannot be sent in a header.
+const keep = (text) => /^[!-~]+$/.test(text) && localStorage.setItem(KEY, text);
+
 export function takeTokenFromAddress() {
-  const fields = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B"));
+  const fields = fieldsOf(location.hash);
   if (!fields.has("token")) return;
-  // Anything else cannot be sent in a header.
-  if (/^[!-~]+$/.test(fields.get("token"))) localStorage.setItem(KEY, fields.get("token"));
+  keep(fields.get("token"));
   fields.delete("token");
   history.replaceState(null, "", location.pathname + (fields.size ? `#${fields}` : ""));
   byId("sign-in").close();
@@ -25,7 +28,10 @@ export async function askForToken(refused) {
   asking ??= new Promise((resolve) => {
     byId("token-hint").textContent = refused ? words.tokenWrong : words.tokenHint;
     byId("token").value = "";
-    dialog.onsubmit = () => localStorage.setItem(KEY, byId("token").value.trim());
+    dialog.onsubmit = () => {
+      const typed = byId("token").value.trim();
+      keep(fieldsOf(typed).get("token") ?? typed);
+    };
     onstorage = (event) => event.key === KEY && dialog.close();
     dialog.onclose = () => {
       asking = null;

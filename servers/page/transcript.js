@@ -35,10 +35,14 @@ function drawn(message) {
   return make("div.reply", reasoning && folded(words.reasoning, make("p", reasoning)), text.trim() && markdown(text));
 }
 
+const stoppedAnswer = (text) => make("div.reply.stopped", markdown(text), make("span.badge", words.halted));
+const plain = (text) => text.normalize("NFKC").toLowerCase();
+
 export class Transcript {
   node = make("div.messages");
   #earlier = make("button.quiet.earlier", { onclick: () => this.#showEarlier() }, words.earlier);
   #messages = [];
+  #record = { decisions: [], stopped_answers: [] };
   #first = null;
   #nodes = new Map();
   #calls = new Map();
@@ -46,13 +50,31 @@ export class Transcript {
   #reply = null;
 
   /** Replaces whatever was live. Only the latest messages get nodes, so that a long thread opens at once. */
-  draw(messages) {
-    this.#messages = messages;
+  draw(messages, record = this.#record) {
+    [this.#messages, this.#record] = [messages, record];
     this.#first = this.#pageBefore(messages.length, this.#first ?? Infinity);
     this.#reply = null;
     const task = messages.slice(messages.findLastIndex(isFromUser) + 1).filter((message) => message.type === "ai");
     this.#storedReplies = new Set(task.map((message) => reasoningOf(message) + textOf(message)));
     setChildren(this.node, [this.#first > 0 && this.#earlier, ...this.#nodesOf(messages.slice(this.#first))]);
+    this.#showDecisions();
+  }
+
+  /** Draws and marks the latest message that has most words of `text`, and returns its node. */
+  find(text) {
+    const wanted = plain(text).split(/\s+/);
+    const scores = this.#messages.map((message) => {
+      const said = message.type === "ai" || isFromUser(message) ? plain(textOf(message)) : "";
+      return wanted.filter((word) => said.includes(word)).length;
+    });
+    const best = scores.reduce((most, score) => Math.max(most, score), 0);
+    if (!best) return null;
+    const at = scores.lastIndexOf(best);
+    this.#first = Math.min(this.#first, at);
+    this.draw(this.#messages);
+    const [node] = this.#nodesOf([this.#messages[at]]);
+    node.classList.add("found");
+    return [...node.querySelectorAll(".markdown > *")].find((block) => plain(block.textContent).includes(wanted[0])) ?? node;
   }
 
   /** Takes the server's states of the calls that have no result message, by id. */
@@ -110,21 +132,31 @@ export class Transcript {
     this.#first = this.#pageBefore(end);
     this.#earlier.after(...this.#nodesOf(this.#messages.slice(this.#first, end)));
     if (!this.#first) this.#earlier.remove();
+    this.#showDecisions();
     top.scrollIntoView({ block: "center" });
   }
 
+  #showDecisions() {
+    const byCall = Map.groupBy(this.#record.decisions, (decision) => decision.call_id);
+    for (const [id, decisions] of byCall) this.#find(id)?.showDecisions(decisions);
+  }
+
   #nodesOf(messages) {
-    return messages.flatMap((message) => {
-      if (message.type === "tool") {
-        this.#calls.get(message.tool_call_id)?.update(callStateOf(message));
-        return [];
-      }
-      const calls = [...(message.tool_calls ?? []), ...(message.invalid_tool_calls ?? [])];
-      return kept(this.#nodes, message.id ?? message, () => [
-        drawn(message),
-        ...calls.map(({ id, name, args }) => this.#call(id, name).describe(typeof args === "object" ? { ...args } : {}).node),
-      ]);
-    });
+    const stopped = Map.groupBy(this.#record.stopped_answers, (answer) => answer.after);
+    const nodeOf = ({ time, text }) => kept(this.#nodes, time, () => stoppedAnswer(text));
+    return messages.flatMap((message) => [...this.#nodesOfOne(message), ...(stopped.get(message.id) ?? []).map(nodeOf)]);
+  }
+
+  #nodesOfOne(message) {
+    if (message.type === "tool") {
+      this.#calls.get(message.tool_call_id)?.update(callStateOf(message));
+      return [];
+    }
+    const calls = [...(message.tool_calls ?? []), ...(message.invalid_tool_calls ?? [])];
+    return kept(this.#nodes, message.id ?? message, () => [
+      drawn(message),
+      ...calls.map(({ id, name, args }) => this.#call(id, name).describe(typeof args === "object" ? { ...args } : {}).node),
+    ]);
   }
 
   #call(id, tool) {

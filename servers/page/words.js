@@ -33,7 +33,41 @@ const WORDS = {
   broken: ["The run failed.", "运行失败。"],
   retrying: ["Trying the model again:", "正在重试模型："],
   compacted: ["Earlier turns were shortened to fit the model's context.", "为适应模型的上下文，较早的内容已被压缩。"],
-  offline: ["The server cannot be reached. Trying again…", "连不上服务器，正在重试…"],
+  offline: ["The server cannot be reached.", "连不上服务器。"],
+  tryingAgain: ["Trying again…", "正在重试…"],
+  skip: ["Skip to the message box", "跳到消息框"],
+  inbox: ["Inbox", "待办"],
+  nothingWaits: ["Nothing is waiting for you.", "没有等你处理的请求。"],
+  notify: ["Notify me when a request starts to wait", "有新请求时通知我"],
+  notifyRefused: ["The browser blocks notifications. Allow them in its settings for this site.", "浏览器禁止了通知，请在网站设置里允许。"],
+  deadline: ["Declined unless answered by", "逾期将被拒绝，截止时间："],
+  actions: ["Thread actions", "对话操作"],
+  rename: ["Rename", "重命名"],
+  title: ["Title", "标题"],
+  fork: ["Fork", "分叉"],
+  forkHint: ["Start another thread with a copy of these messages.", "用这些消息的副本另开一个对话。"],
+  wholeThread: ["The whole thread", "整个对话"],
+  before: ["Everything before:", "这条之前的全部："],
+  exportMarkdown: ["Export as Markdown", "导出为 Markdown"],
+  exportJson: ["Export as JSON", "导出为 JSON"],
+  undo: ["Undo", "撤销"],
+  undoHint: ["Put back the files that the last task changed. What commands did stays.", "还原上一个任务改动的文件。命令造成的改动不会还原。"],
+  restored: ["Restored:", "已还原："],
+  removed: ["Removed:", "已移除："],
+  notUndone: ["Not undone:", "未撤销："],
+  nothingToUndo: ["There was nothing to undo.", "没有可撤销的改动。"],
+  delete: ["Delete", "删除"],
+  deleteHint: ["Delete this thread for good? Your files stay as they are.", "永久删除这个对话？你的文件不受影响。"],
+  halted: ["Stopped", "已停止"],
+  approveRecord: ["Approved", "已批准"],
+  editRecord: ["Approved with changes", "已按修改批准"],
+  rejectRecord: ["Rejected", "已拒绝"],
+  respondRecord: ["Answered", "已回答"],
+  expireRecord: ["Expired", "已过期"],
+  whatWasApproved: ["What was approved", "批准的内容"],
+  always: ["Always…", "始终允许…"],
+  alwaysHint: ["This thread will no longer ask about:", "这个对话将不再询问："],
+  approveAlways: ["Approve always", "始终批准"],
   pending: ["No result yet", "尚无结果"],
   running: ["Running", "运行中"],
   waiting: ["Waiting", "待处理"],
@@ -65,7 +99,11 @@ const WORDS = {
   noTrace: ["Nothing has been traced yet.", "还没有追踪记录。"],
   modelCalls: ["Model calls", "模型调用"],
   toolCalls: ["Tool calls", "工具调用"],
-  tokens: ["Tokens", "Token 数"],
+  retries: ["Retries", "重试"],
+  inputTokens: ["Input tokens", "输入 Token"],
+  outputTokens: ["Output tokens", "输出 Token"],
+  cost: ["Cost", "费用"],
+  noPrice: ["Not known", "未知"],
   activeTime: ["Time at work", "运行用时"],
   allow: ["Allow", "允许"],
   ask: ["Ask", "询问"],
@@ -74,7 +112,7 @@ const WORDS = {
   close: ["Close", "关闭"],
   token: ["Token", "令牌"],
   tokenNeeded: ["Enter your token", "请输入令牌"],
-  tokenHint: ["It is in the link that the server printed when it started.", "令牌就在服务器启动时打印的链接里。"],
+  tokenHint: ["Paste the link that the server printed when it started, or the token in it.", "请粘贴服务器启动时打印的链接，或其中的令牌。"],
   tokenWrong: ["The server did not accept that token. A restart may have changed it.", "服务器不接受这个令牌，它可能在重启后变了。"],
   signIn: ["Continue", "进入"],
 };
@@ -106,6 +144,15 @@ export const words = Object.fromEntries(Object.entries(WORDS).map(([key, both]) 
 
 export function translatedReason(reason, { cause, subject }) {
   return isChinese && cause in REASONS ? REASONS[cause].replace("{}", () => subject) : reason;
+}
+
+export const dateAndTime = (moment) => new Date(moment).toLocaleString(language, { dateStyle: "medium", timeStyle: "medium" });
+export const deadlineText = (moment) => `${words.deadline} ${dateAndTime(moment)}`;
+
+export function age(moment) {
+  const seconds = Math.max(0, (Date.now() - new Date(moment)) / 1000);
+  const [unit, length] = Object.entries({ day: 86400, hour: 3600, minute: 60 }).find(([, each]) => seconds >= each) ?? ["second", 1];
+  return new Intl.RelativeTimeFormat(language).format(-Math.floor(seconds / length), unit);
 }
 
 export function duration(seconds) {

@@ -35,6 +35,7 @@ def test_requests_are_decided_one_at_a_time_or_all_at_once(site, visit):
     cards = page.locator(".card")
     press(cards.nth(1), "Approve")
     expect(cards).to_have_count(3)
+    expect(page.locator("#status")).to_have_attribute("data-phase", "paused")
     assert [file.name for file in site.folder.glob("?.txt")] == ["b.txt"]
     press(cards.first, "Reject")
     page.keyboard.type("not that one\n")
@@ -195,6 +196,7 @@ def test_every_control_of_a_card_works_after_scrolling_up(site, visit):
 
     def use(name, *, among, text=None):
         expect(cards).to_have_count(among)
+        expect(cards.first.get_by_role("button").first).to_be_enabled()
         if text:
             type_in(cards.first.locator("textarea").last, text)
         scroll_up(page)
