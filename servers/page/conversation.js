@@ -68,6 +68,7 @@ export class Conversation {
     // This tab has started a run meanwhile, so the answer is out of date.
     if (this.#run || starts !== this.#starts || this.#closed.signal.aborted) return;
     [this.#version, this.#latestRunId] = [version, run?.run_id];
+    if (!record && run?.status === "interrupted") this.#transcript.keepStoppedAnswer(messages.at(-1));
     this.#transcript.draw(messages, record ?? undefined);
     this.#transcript.updateCalls(calls ?? {});
     if (isLive(run)) this.#follow(run, { isOwn: false });

@@ -60,6 +60,11 @@ export class Transcript {
     this.#showDecisions();
   }
 
+  /** For a server that stores no stopped answers: this tab keeps what it saw. */
+  keepStoppedAnswer(after) {
+    if (this.#reply?.text) this.#record.stopped_answers.push({ after: after?.id, text: this.#reply.text, time: Date.now() });
+  }
+
   /** Draws and marks the latest message that has most words of `text`, and returns its node. */
   find(text) {
     const wanted = plain(text).split(/\s+/);

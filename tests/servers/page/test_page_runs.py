@@ -25,6 +25,15 @@ def test_stop_keeps_what_was_streamed_and_marks_the_thread(site, visit, held):
         page.reload()
 
 
+def test_without_pawls_additions_the_tab_keeps_a_stopped_answer(site, visit, held):
+    site.provider.add(held("Half an answer"))
+    page = visit(expected=[404], prepare=lambda page: page.route("**/pawl/**", lambda route: route.fulfill(status=404)))
+    send(page, "Begin")
+    expect(page.locator(".reply")).to_have_text("Half an answer")
+    press(page, "Stop")
+    expect(page.locator(".reply.stopped > *")).to_have_text(["Half an answer", "Stopped"])
+
+
 def test_the_latest_error_is_shown_though_it_came_in_the_terminal(site, visit):
     site.provider.add(error(400, "The first fault."), error(400, "The second fault."))
     thread = site.server.thread()
@@ -82,7 +91,7 @@ def test_an_edit_that_cannot_run_is_refused_on_its_card(site, visit):
     page = visit(expected=[422])
     send(page, "Change it")
     press(page, "Edit")
-    type_in(page.locator(".card").get_by_label("path"), f"{site.where['env']['PAWL_HOME']}/threads.db")
+    type_in(page.locator(".card").get_by_label("new"), "[masked:secret]")
     press(page, "Approve with changes")
     expect(page.locator(".card .refusal")).to_contain_text("the edited call cannot run")
     press(page, "Cancel")
