@@ -248,8 +248,17 @@ class Threads:
 
     def waiting(self, *, expired: bool = False) -> list[Waiting]:
         """The requests of all threads that can still be answered, oldest first; or else those past their deadline."""
-        threads = self._select("WHERE status = 'waiting'")
-        found = (Waiting(each, thread) for thread in threads for each in self.pending(thread))
+        query = (
+            f"SELECT type, value, {_COLUMNS} FROM threads "
+            "CROSS JOIN ledger ON key = ? || pause AND thread_id = id WHERE status = 'waiting'"
+        )
+        rows = self.database.rows(query, (pauses := records.pause("")).name)
+        reviews = self._loaded(pauses, [row[:2] for row in rows])
+        with self.database.decoding():
+            threads = [_thread(*row[2:]) for row in rows]
+        found = (
+            Waiting(each, thread) for thread, review in zip(threads, reviews, strict=True) for each in review.requests
+        )
         return sorted((each for each in found if each.request.is_expired == expired), key=attrgetter("created"))
 
     def resolutions(self, thread_id: str) -> list[Resolution]:
