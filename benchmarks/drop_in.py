@@ -25,6 +25,7 @@ EXPLAINED = {
     "A call is cut off, is not JSON, or breaks its schema": r"test_invalid_tool_calls\.py",
     "Calls and results do not pair up": r"per_call_(needs_a_tool_call_id|same_tool_twice)",
     "An answer is malformed, stale, or meets no pause": r"edit-with-an-undeclared-arg",
+    "A reply has calls": r"test_create_agent_invoke\[",
 }
 
 _built: set[str] = set()

@@ -61,6 +61,10 @@ def dump(value: object) -> object:
     return value.dump() if isinstance(value, Record) else value
 
 
+# The fingerprint of a call whose preview said that it would fail. It matches no file, so the call does fail.
+WILL_FAIL = "never"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Ask(Record):
     """What a person is shown about a call that waits for them."""

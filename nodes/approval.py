@@ -68,6 +68,10 @@ async def _ask(
                 verdict = spec.policy.judge(call.edited(decision.get("edited_action")), call.state, context.runtime)
                 if isinstance(verdict, Forbid):
                     raise ValueError(f"the edited call cannot run: {verdict.reason.rstrip('.')}")
+                if verdict.fingerprint == records.WILL_FAIL:
+                    raise ValueError(
+                        verdict.preview.rstrip(".") if isinstance(verdict, Ask) else "the edited call would fail"
+                    )
         return answer
 
     schema = cast(type[Answer], Annotated[Answer, AfterValidator(check)])

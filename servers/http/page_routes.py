@@ -96,7 +96,7 @@ def export(request: Request, format: Literal["md", "json"] = "md") -> Response:
     whole = views.whole(supervisor.threads, thread, uncut=True)
     if format == "json":
         return Json(whole)
-    return Response(well_formed(views.as_markdown(whole)), media_type="text/markdown")
+    return Response(visible(well_formed(views.as_markdown(whole)).replace("\r\n", "\n")), media_type="text/markdown")
 
 
 @router.post("/threads/{thread_id}/fork")

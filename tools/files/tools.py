@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from ...checkpoints.database import MEMORY, Database
+from ...checkpoints.records import WILL_FAIL
 from ...common.text import Encoding
 from ...policy.action import Action
 from ...policy.places import concerns
@@ -29,8 +30,6 @@ _MARGIN_CHARS = 8000
 _UNCHANGED = "{} already has that content."
 _MORE = "\n[More follows: call read_file with offset={}]"
 _INVALID = "\n[Bytes that are not valid in {} show as \ufffd.]"
-# The fingerprint of a call whose preview said that it would fail. It matches no file, so the call does fail.
-_NEVER = "never"
 
 
 def file_tools(
@@ -134,7 +133,7 @@ def file_tools(
                 return Action(kind, str(target), fingerprint=fingerprint(target))
             planned = plan_change(target, revision)
         except NothingDone as refusal:
-            return Action(kind, str(target), f"This call will fail: {refusal}", _NEVER)
+            return Action(kind, str(target), f"This call will fail: {refusal}", WILL_FAIL)
         overwrites = planned.old is not None and not planned.is_noop
         replaces = overwrites and not revision.is_edit
         shown = {"is_diff": True, "in_preview": () if planned.is_preview_cut else ("content", "old", "new")}
