@@ -11,7 +11,7 @@ from ...agent.threads import views
 from ...checkpoints.threads import Thread, Threads, Waiting
 from ...common.errors import RefusedAnswer, UsageError
 from ...common.sync_async import ASYNC
-from ...common.text import moment, well_formed
+from ...common.text import moment, visible, well_formed
 from ..schemas import read
 from ..serialize import Json
 from .supervisor import Supervisor
