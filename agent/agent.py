@@ -69,7 +69,7 @@ class Agent:
         self.threads = self.saver.threads
         objects = [as_tool(each) for each in tools if not isinstance(each, str | os.PathLike)]
         chat_model = None if isinstance(model, str) else model
-        given = GivenObjects(chat_model, objects, middleware, response_format, self.options.get("notify", ()))
+        given = GivenObjects(chat_model, objects, middleware, response_format, self.options)
         builder = AgentBuilder(self.home, self.saver, given)
         self.caller = Caller(builder, self.workspace, self.options)
 

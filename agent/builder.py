@@ -61,15 +61,15 @@ class GivenObjects:
     tools: Sequence[BaseTool] = ()
     middleware: Sequence[Middleware] = ()
     response_format: object = None
-    # A setting, but a secret one.
-    notify: Sequence[str] = ()
+    # The secret ones among these are not remembered either, and notices need them.
+    options: Mapping[str, object] | None = None
 
 
 class AgentBuilder:
     def __init__(self, home: Path, saver: SqliteCheckpointer, given: GivenObjects | None = None) -> None:
         self.home, self.saver = home, saver
         self._given = given or GivenObjects()
-        self.announcer = announcer_for(home, saver.threads, self._given.notify)
+        self.announcer = announcer_for(home, saver.threads, self._given.options)
         self._graphs: dict[Hashable, tuple[AgentSpec, GuardedGraph]] = {}
         self._knowledge = lru_cache(_GRAPHS_KEPT)(open_knowledge)
         self._building = threading.Lock()

@@ -1,6 +1,6 @@
 """Announces the requests in the data folder, each to the addresses that its own workspace's settings name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import cache, partial
 from pathlib import Path
 
@@ -11,27 +11,30 @@ from ..notices.inbox import Audience, announce_waiting
 from ..notices.services import services_at
 from ..notices.text import Mask, Message, message_for
 from .privacy import Privacy
-from .settings.load import load_settings
+from .settings.load import SECRETS, load_settings
 
 
-def announcer_for(home: Path, threads: Threads, notify: Sequence[str] = ()) -> Announcer:
-    """`notify` is the option of that name, which outranks the other settings."""
+def announcer_for(home: Path, threads: Threads, options: Mapping[str, object] | None = None) -> Announcer:
+    """Of `options`, which outrank the other settings, it takes the secrets: the addresses, and keys to mask."""
+    secrets = {name: value for name, value in (options or {}).items() if name in SECRETS}
 
     def announce_due(this_round: Round) -> None:
         # Settings are read afresh in each round, so that a mended address is used.
-        audience_in = cache(partial(_audience, home, notify))
+        audience_in = cache(partial(_audience, home, secrets))
 
         def audience_of(thread: Thread) -> Audience | None:
-            return audience_in(thread.workspace, thread.options.get("given", {}).get("pii"))
+            return audience_in(
+                thread.workspace, thread.options.get("pii") or thread.options.get("given", {}).get("pii")
+            )
 
         announce_waiting(threads, audience_of, this_round)
 
     return Announcer(announce_due)
 
 
-def _audience(home: Path, notify: Sequence[str], workspace: str | None, pii: str | None) -> Audience | None:
+def _audience(home: Path, secrets: Mapping[str, object], workspace: str | None, pii: str | None) -> Audience | None:
     try:
-        settings = load_settings(home, Path(workspace or home), {"notify": notify or None, "pii": pii})
+        settings = load_settings(home, Path(workspace or home), {**secrets, "pii": pii})
         if settings.notify:
             return Audience(services_at(settings.notify), partial(_message, Privacy.of(settings).redacted))
     except UsageError:

@@ -67,7 +67,7 @@ class Runs:
             pending = thread.pending()
             if not (request := next((each for each in pending if each.id == request_id), None)):
                 raise RefusedAnswer(
-                    f"Request {request_id} is no longer pending: it was already decided, or a new message declined it. "
+                    f"Request {request_id} {self._why_not_pending(thread.id, request_id)}. "
                     f"`pawl resume {thread.id}` goes on from where the thread stands."
                 )
             if always and not request.is_expired:
@@ -76,13 +76,24 @@ class Runs:
             return Command(resume={"decisions": decisions})
 
         result = await self._run(thread, answer)
-        latest = [each for each in self._threads.resolutions(thread.id) if each.request_id == request_id][-1:]
-        if latest and latest[0].decision == "expire":
+        if kind != "reject" and self._has_expired(thread.id, request_id):
+            waiting = ", ".join(each.id for each in result.pending)
             raise RefusedAnswer(
                 f"Request {request_id} was past its deadline, so it was declined and the model was told. "
-                f"`pawl show {thread.id}` has what followed."
+                f"`pawl show {thread.id}` has what followed.{f' The thread now waits on {waiting}.' if waiting else ''}"
             )
         return result
+
+    def _has_expired(self, thread_id: str, request_id: str) -> bool:
+        made = [each.decision for each in self._threads.resolutions(thread_id) if each.request_id == request_id]
+        return made[-1:] == ["expire"]
+
+    def _why_not_pending(self, thread_id: str, request_id: str) -> str:
+        if self._has_expired(thread_id, request_id):
+            return "is no longer pending: it was declined at its deadline"
+        if any(each.request.id == request_id for each in self._threads.waiting()):
+            return "cannot be answered yet: its thread stopped while another call ran"
+        return "is no longer pending: it was already decided, or a new message declined it"
 
     async def answer(self, thread_id: str, resume_for: Callable[[list[Request]], object]) -> Result:
         """Answer a whole pause, as the server's clients do."""

@@ -161,6 +161,8 @@ class StoredThread:
             tool_files=_fingerprints(options),
             last_used=built.endpoint and {"model": built.endpoint.model, "base_url": built.endpoint.base_url},
         )
+        if built.settings.pii != "off":
+            remembered["pii"] = built.settings.pii
         is_known = (
             self.row and not earlier and json.loads(json.dumps(remembered)) == {**self.row.options, "earlier": None}
         )

@@ -126,7 +126,8 @@ class Resolution(Record):
 
     request_id: str
     call_id: str
-    decision: DecisionType | Literal["expire"]
+    # A request is *overtaken* by a new message.
+    decision: DecisionType | Literal["expire", "overtake"]
     # The call as it was decided: for an edit, as edited. The preview is the one that was shown.
     tool: str
     args: Arguments

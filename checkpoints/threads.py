@@ -50,6 +50,8 @@ class TaskOptions(TypedDict, total=False):
     # The fingerprints of its tool files, by path.
     tool_files: dict[str, str]
     last_used: dict[str, str | None] | None
+    # How it treats personal data, wherever that was set. Another process may announce its requests.
+    pii: str
     # The run of `pawl serve` that had the thread last. Whoever takes it next leaves this out.
     served_run: str
 
@@ -61,7 +63,7 @@ class Thread(NamedTuple):
     workspace: str | None
     options: TaskOptions
     status: Status
-    # The LangGraph task that waits for an answer.
+    # The LangGraph task that waits for an answer; or that was answered last, while the thread is unfinished.
     pause: str | None
     created: float
     updated: float
@@ -181,24 +183,29 @@ class Threads:
     def set_status(self, thread_id: str, status: Status, pause: str | None = None) -> None:
         self.database.rows(
             "INSERT INTO threads (id, status, pause, created, updated) VALUES (?1, ?2, ?3, ?4, ?4) "
-            "ON CONFLICT (id) DO UPDATE SET status = ?2, pause = ?3, updated = ?4",
+            "ON CONFLICT (id) DO UPDATE SET status = ?2, updated = ?4, "
+            "pause = CASE WHEN ?2 IN ('interrupted', 'failed') AND status != 'waiting' THEN pause ELSE ?3 END",
             *(thread_id, status, pause, time.time()),
         )
 
     def set_waiting(self, thread_id: str, task_id: str) -> None:
         """A sub-agent's pause reaches us again as that of each task around it, which holds no requests."""
         row = self.by_id(thread_id)
-        is_passed_on = row and row.pause and not self.record(thread_id, records.pause(task_id))
+        is_passed_on = row and row.status == "waiting" and not self.record(thread_id, records.pause(task_id))
         self.set_status(thread_id, "waiting", row.pause if row and is_passed_on else task_id)
 
     def set_answered(self, thread_id: str, task_id: str) -> None:
-        query = "UPDATE threads SET status = 'interrupted', pause = NULL, updated = ? WHERE id = ? AND pause = ?"
+        query = "UPDATE threads SET status = 'interrupted', updated = ? WHERE id = ? AND pause = ?"
         self.database.rows(query, time.time(), thread_id, task_id)
 
     def interrupt_id(self, thread_id: str) -> str | None:
         """LangGraph's id for the thread's pause, if that is a sub-agent's."""
         row = self.by_id(thread_id)
-        return self.record(thread_id, records.interrupt_id(row.pause)) if row and row.pause else None
+        return (
+            self.record(thread_id, records.interrupt_id(row.pause))
+            if row and row.pause and row.status == "waiting"
+            else None
+        )
 
     def delete(self, *thread_ids: str) -> None:
         """Remove every trace of these threads. Refused for one that runs."""
@@ -243,21 +250,27 @@ class Threads:
 
     def pending(self, thread: Thread) -> list[Request]:
         """The requests that wait for a person."""
-        review = thread.pause and self.record(thread.id, records.pause(thread.pause))
+        review = thread.status == "waiting" and thread.pause and self.record(thread.id, records.pause(thread.pause))
         return review.requests if review else []
 
     def waiting(self, *, expired: bool = False) -> list[Waiting]:
-        """The requests of all threads that can still be answered, oldest first; or else those past their deadline."""
+        """The requests of all threads that can still be answered, oldest first; or else those past their deadline.
+
+        The first kind include those that were put off, and are asked again once the approved calls have run.
+        """
         query = (
             f"SELECT type, value, {_COLUMNS} FROM threads "
-            "CROSS JOIN ledger ON key = ? || pause AND thread_id = id WHERE status = 'waiting'"
+            "CROSS JOIN ledger ON key = ? || pause AND thread_id = id WHERE pause NOT NULL"
         )
         rows = self.database.rows(query, (pauses := records.pause("")).name)
         reviews = self._loaded(pauses, [row[:2] for row in rows])
         with self.database.decoding():
             threads = [_thread(*row[2:]) for row in rows]
         found = (
-            Waiting(each, thread) for thread, review in zip(threads, reviews, strict=True) for each in review.requests
+            Waiting(each, thread)
+            for thread, review in zip(threads, reviews, strict=True)
+            for each in review.requests
+            if thread.status == "waiting" or not (expired or self.record(thread.id, records.resolution(each.id, 0)))
         )
         return sorted((each for each in found if each.request.is_expired == expired), key=attrgetter("created"))
 

@@ -14,7 +14,7 @@ from pydantic import AfterValidator, ValidationError
 from ..checkpoints import records
 from ..checkpoints.calls import attempts_at
 from ..checkpoints.ledger import HELD
-from ..checkpoints.records import HANDED_OVER, Ask, DecisionType, Grant, Request, Resolution, Review
+from ..checkpoints.records import HANDED_OVER, Ask, Grant, Request, Resolution, Review
 from ..common import compat
 from ..common.decider import decider
 from ..common.events import Decided, notice, report
@@ -48,11 +48,16 @@ async def decide(spec: AgentSpec, context: NodeContext, open_calls: Sequence[Ope
     decisions = await _ask(spec, context, calls, requests) if requests else []
     for request, decision in zip(requests, decisions, strict=True):
         if request.is_expired:
-            await _record(context, request, None)
+            await _note_expiry(context, request)
             grants[request.call_id] = await _expire(spec, context, calls[request.call_id], request)
         elif decision["type"] != "later":
-            await _record(context, request, decision)
+            who, edit = decider.get(), decision.get("edited_action") if decision["type"] == "edit" else None
+            event = _event(request, decision["type"], "person")
+            report(
+                {**event, "args": edit["args"] if edit else request.args, "user": who.name, "interface": who.interface}
+            )
             if grant := await _grant(spec, context, calls[request.call_id], request, decision):
+                await _record(context, request, decision["type"], decision)
                 grants[request.call_id] = grant
     return [(each, grants[call_id]) for call_id, each in calls.items() if call_id in grants]
 
@@ -92,36 +97,30 @@ async def _ask(
         raise error from refusal_for(error)
 
 
-async def _record(context: NodeContext, request: Request, decision: Decision | None) -> None:
-    """Keep who decided what. With no decision, the request has expired."""
-    who, edit = decider.get(), decision and decision["type"] == "edit" and decision.get("edited_action")
+async def _record(context: NodeContext, request: Request, kind: Any, decision: Decision | None = None) -> None:
+    """Keep who decided what."""
+    who, edit = decider.get(), decision and kind == "edit" and decision.get("edited_action")
     made = Resolution(
         request_id=request.id,
         call_id=request.call_id,
-        decision=cast(DecisionType, decision["type"]) if decision else "expire",
+        decision=kind,
         tool=edit["name"] if edit else request.tool,
         args=edit["args"] if edit else request.args,
         preview=request.preview,
         message=decision.get("message") if decision else None,
-        user=who.name if decision else "",
-        interface=who.interface if decision else "",
+        user="" if kind == "expire" else who.name,
+        interface="" if kind == "expire" else who.interface,
         time=time.time(),
     )
     number = 0
     while not await context.ledger.add(records.resolution(request.id, number), made):
         number += 1
-    if decision:
-        report(
-            {
-                **_event(request, made.decision, "person"),
-                "args": made.args,
-                "user": made.user,
-                "interface": made.interface,
-            }
-        )
-    else:
-        report({**_event(request, "decline", "deadline"), "reason": _EXPIRED})
-        notice(f"Request {request.id} ({request.tool}) was declined: nobody answered before its deadline.")
+
+
+async def _note_expiry(context: NodeContext, request: Request) -> None:
+    await _record(context, request, "expire")
+    report({**_event(request, "decline", "deadline"), "reason": _EXPIRED})
+    notice(f"Request {request.id} ({request.tool}) was declined: nobody answered before its deadline.")
 
 
 async def _expire(spec: AgentSpec, context: NodeContext, call: OpenCall, request: Request) -> Grant:
@@ -129,7 +128,7 @@ async def _expire(spec: AgentSpec, context: NodeContext, call: OpenCall, request
     has_started = request.kind == "uncertain" and request.attempt > 0
     if has_started and (grant := await _grant(spec, context, call, request, {"type": "reject"})):
         return grant
-    return Grant(result=error_result(call.call, f"This call was not run. {_EXPIRED}", "declined"))
+    return Grant(result=error_result(call.call, f"{_SKIPPED} {_EXPIRED}", "declined"))
 
 
 async def _open_calls(spec: AgentSpec, context: NodeContext, state: State) -> AsyncIterator[OpenCall]:
@@ -226,12 +225,20 @@ async def _close_overtaken(
     spec: AgentSpec, context: NodeContext, state: State, calls: Sequence[OpenCall]
 ) -> list[Command[Any]]:
     """These calls are not to run any more. Each gets its true result: recorded, unknown, or never run."""
+    expired = set()
     for each in calls:
         attempts = await attempts_at(context.ledger, each.key)
         if attempts.count and not attempts.outputs and await checked(spec, context, each, attempts) is None:
             await note_loss(spec, context, state, each.edited(attempts.edited), "unknown before")
         request_id, _ = await latest_version(context, each, attempts)
-        if request := await context.ledger.get(records.request(request_id)):
+        request = await context.ledger.get(records.request(request_id))
+        if not request or await context.ledger.get(records.resolution(request_id, 0)):
+            continue
+        if request.is_expired:
+            expired.add(each.id)
+            await _note_expiry(context, request)
+        else:
+            await _record(context, request, "overtake")
             report({**_event(request, "decline", "person"), "reason": "A new message came."})
     turn, outputs = last_turn(state["messages"]), []
     for call in turn.open_calls:
@@ -240,6 +247,8 @@ async def _close_overtaken(
             outputs += await plan.outputs()
         elif attempts.count or HANDED_OVER in turn.reply.response_metadata:
             outputs += attempts.outputs or [unknown_result(call, attempts.edited)]
+        elif call["id"] in expired:
+            outputs.append(error_result(call, f"{_SKIPPED} {_EXPIRED}", "declined"))
         else:
             outputs.append(error_result(call, _OVERTAKEN if turn.superseded else _SKIPPED, "declined"))
     results, updates = messages_and_updates(outputs)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from random import random
 from typing import NamedTuple
 
 import ormsgpack
@@ -18,6 +19,7 @@ from .delivery import Round
 from .services import Service
 from .text import Message
 
+_NEW_SECONDS = 5
 # Called with the id of each new request of a run, before its pause is stored and so before anyone can announce it.
 before_asking: ContextVar[Callable[[str], None]] = ContextVar("pawl_before_asking", default=lambda request_id: None)
 
@@ -46,14 +48,19 @@ class _Records:
 
 
 def announce_waiting(threads: Threads, audience_of: Callable[[Thread], Audience | None], this_round: Round) -> None:
-    """Newest first, so that a job which is about to exit gets its own notice out."""
+    """New ones first, so that a job which is about to exit gets its own notice out.
+
+    Otherwise in any order, so that a few which a service refuses cannot hold up the rest for good.
+    """
     with ExitStack() as stack:
         if path := threads.database.path:
             if not path.exists():
                 return
             # The program may close its own connection while a notice is on its way.
             threads = Threads(stack.enter_context(closing(Database(path))))
-        for waiting in reversed(unannounced(threads)):
+        for waiting in sorted(
+            unannounced(threads), key=lambda each: (time.time() - each.created > _NEW_SECONDS, random())
+        ):
             if (audience := audience_of(waiting.thread)) and not this_round.has_given_up(audience.services):
                 records = _Records(threads, waiting.thread.id)
                 with suppress(ThreadBusy), _holding(records, waiting.request.id):

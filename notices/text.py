@@ -33,7 +33,7 @@ def message_for(request: Request, place: str, how_to_answer: str, mask: Mask) ->
     """How to answer comes first, where a service that cuts the message leaves it."""
     arguments = [
         f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)}"
-        for name, value in request.args.items()
+        for name, value in ((name, _masked(value, mask)) for name, value in request.args.items())
         if name not in request.in_preview and request.kind != "question"
     ]
     call = "\n".join(filter(None, [request.tool, request.description, *arguments, request.preview]))
@@ -47,6 +47,15 @@ def message_for(request: Request, place: str, how_to_answer: str, mask: Mask) ->
         head_and_tail(quoted, _QUOTED_CHARS).replace("…]\n", "…]\n│ "),
     ]
     return Message(_TITLES[request.kind], "\n".join(lines))
+
+
+def _masked(value: object, mask: Mask) -> object:
+    """Before it becomes JSON, in which the letter of an escape would hide where a number or a key begins."""
+    if isinstance(value, dict):
+        return {mask(str(name)): _masked(each, mask) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_masked(each, mask) for each in value]
+    return mask(value) if isinstance(value, str) else value
 
 
 def _inert(text: str) -> str:

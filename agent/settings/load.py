@@ -59,7 +59,7 @@ NoticeAddresses = Annotated[tuple[str, ...], BeforeValidator(addresses_in)]
 Flag = Annotated[bool, _AS_WORD, _must_be("true or false")]
 Count = Annotated[_Positive, _AS_WORD, _must_be("a whole number of at least 1")]
 StepLimit = Annotated[_Positive | Literal["auto"], _AS_WORD, _must_be("auto or a whole number of at least 1")]
-Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False), _AS_WORD, _must_be("a number of seconds")]
+Seconds = Annotated[float, Field(ge=0, lt=1e9, allow_inf_nan=False), _AS_WORD, _must_be("a number of seconds")]
 PiiHandling = Annotated[Literal["off", "redact", "block"], _AS_WORD, _must_be("off or redact or block")]
 CompactionMethod = Annotated[Literal["summary", "window"], _AS_WORD, _must_be("summary or window")]
 

@@ -26,6 +26,7 @@ _DECIDED = {
     "reject": "Rejected",
     "respond": "Answered",
     "expire": "Expired",
+    "overtake": "Declined with a new message",
 }
 _ROLES = {"human": "user", "ai": "assistant"}
 

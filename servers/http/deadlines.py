@@ -44,7 +44,7 @@ class Deadlines:
         # In this order, a request that expires between the two reads is not missed.
         for each in [*self._threads.waiting(), *self._threads.waiting(expired=True)]:
             # A thread with no workspace belongs to a program's own graph, which only that program can run.
-            if each.request.deadline and each.thread.workspace:
+            if each.request.deadline and each.thread.workspace and each.thread.status == "waiting":
                 deadlines[each.thread.id] = min(each.request.deadline, deadlines.get(each.thread.id, inf))
         return deadlines
 

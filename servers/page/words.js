@@ -64,6 +64,7 @@ const WORDS = {
   rejectRecord: ["Rejected", "已拒绝"],
   respondRecord: ["Answered", "已回答"],
   expireRecord: ["Expired", "已过期"],
+  overtakeRecord: ["Declined with a new message", "因新消息而拒绝"],
   whatWasApproved: ["What was approved", "批准的内容"],
   always: ["Always…", "始终允许…"],
   alwaysHint: ["This thread will no longer ask about:", "这个对话将不再询问："],

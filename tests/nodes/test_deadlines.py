@@ -82,3 +82,27 @@ def test_an_edit_that_cannot_run_leaves_its_request_pending(workspace):
     with pytest.raises(pawl.RefusedAnswer, match="still pending: the edited call cannot run"):
         agent.approve(request.id, edit={"path": "b.txt"})
     assert (agent.approve(request.id).answer, [file.name for file in workspace.glob("*.txt")]) == ("done", ["a.txt"])
+
+
+@pytest.mark.parametrize(("seconds", "kind", "told"), [(0, "overtake", "new message"), (61, "expire", "deadline")])
+def test_a_new_message_settles_a_request_on_the_record(later, seconds, kind, told):
+    saver = pawl.SqliteCheckpointer(":memory:")
+    agent = waiting_agent(payer()[0], saver, approval_timeout=60)
+    agent.invoke(GO, THREAD)
+    later(seconds)
+    assert told in agent.invoke(GO, THREAD)["messages"][2].text
+    assert [each.decision for each in saver.threads.resolutions("t")] == [kind]
+
+
+def test_a_request_stays_in_the_inbox_while_its_neighbour_runs_and_after_that_fails():
+    saver, listed = pawl.SqliteCheckpointer(":memory:"), []
+
+    def pay(to: str) -> str:
+        """Send money."""
+        listed.extend(each.request.args for each in saver.requests())
+        raise ConnectionError
+
+    agent = pawl.create_agent(Script(to("li", "wu")), [pay], checkpointer=saver, interrupt_on={"pay": True})
+    with pytest.raises(ConnectionError):
+        agent.invoke(answer(agent.invoke(GO, THREAD), "approve", "later"), THREAD)
+    assert listed == [each.request.args for each in saver.requests()] == [{"to": "wu"}]

@@ -230,3 +230,15 @@ with SqliteCheckpointer({str(tmp_path / "t.db")!r}) as saver:
 """
     subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[1] / "support", check=True)
     assert len(hook.taken) == 1
+
+
+def test_a_notice_masks_the_agents_own_key_and_what_follows_a_line_end_in_a_list(hook, workspace):
+    def send(rows: list[str]) -> str:
+        """Send rows."""
+
+    key = "plainkey7f3a9c2e51b8"
+    Agent(Script([("send", {"rows": ["电话\n13812345678", f"use {key}"]})]), [send], api_key=key, pii="redact").run(
+        "go"
+    )
+    wait_until(lambda: hook.taken)
+    assert ("电话" in hook.taken[0], "13812345678" in hook.taken[0], key in hook.taken[0]) == (True, False, False)
