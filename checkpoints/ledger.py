@@ -14,7 +14,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
 
-from ..common.compat import CHECKPOINTER
+from ..common.compat import CHECKPOINTER, KEY_PREFIX
 from ..common.sync_async import Mode
 from . import postgres
 from .packing import compressed, expanded
@@ -23,11 +23,10 @@ from .saver import SqliteCheckpointer
 
 T = TypeVar("T")
 
-# Our `configurable` keys begin as LangGraph's own do, which it leaves out of the configs that it streams.
 # A server hides the saver behind a wrapper of its own; this `configurable` key names the real one.
-REAL_SAVER = "__pregel_pawl_saver"
+REAL_SAVER = f"{KEY_PREFIX}pawl_saver"
 # A `configurable` key: this run, or its caller, holds the thread.
-HELD = "__pregel_pawl_held"
+HELD = f"{KEY_PREFIX}pawl_held"
 _NAMESPACE = "pawl-ledger"
 
 

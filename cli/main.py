@@ -60,7 +60,8 @@ class _Commands(UserDict[str, Any]):
 @click.pass_context
 def pawl(context: click.Context, thread: str | None, latest: bool, **options: Unpack[RunOptions]) -> int | None:
     """An agent that asks before it acts, and never repeats a side effect on its own. With no command, it chats."""
-    decider.set(Decider("command" if context.invoked_subcommand else "chat"))
+    before = decider.set(Decider("command" if context.invoked_subcommand else "chat"))
+    context.call_on_close(lambda: decider.reset(before))
     if command := context.invoked_subcommand:
         # Options may stand before the command too.
         context.default_map = {command: given({"thread": thread, "latest": latest, **options})}

@@ -38,7 +38,7 @@ from ..nodes.tools import ASKED_DURABILITY
 from .nested import STORED, as_child
 
 # A `configurable` key: what to call when a run has ended or paused, with its saver, its thread and its pauses.
-AFTER_RUN = "__pregel_pawl_after_run"
+AFTER_RUN = f"{compat.KEY_PREFIX}pawl_after_run"
 AfterRun = Callable[[BaseCheckpointSaver, str, Sequence[Interrupt]], None]
 # LangGraph's default pool would run only as many calls at once as there are cores, plus four.
 PARALLEL_CALLS = 128

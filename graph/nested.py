@@ -26,7 +26,7 @@ from ..nodes.calls.lost_replies import TASK, task_in
 from ..tools.traits import may_repeat
 
 # A `configurable` key: the namespaces of the graphs around this run whose checkpoints need no waiting for.
-STORED = "__pregel_pawl_stored"
+STORED = f"{compat.KEY_PREFIX}pawl_stored"
 _STORING_SECONDS = 60
 _POLL_SECONDS = 0.002
 

@@ -49,7 +49,7 @@ from .wiring import node
 from .wrappers import with_reviewer
 
 # A `configurable` key: the `_Job`.
-_JOB = "__pregel_pawl_job"
+_JOB = f"{compat.KEY_PREFIX}pawl_job"
 _NO_MODEL: Any = None
 _NO_RUNTIME: Any = None
 

@@ -29,7 +29,7 @@ from .spec import AgentSpec, NodeContext, wrapped
 from .state import State, error_result, history_stats, is_from_user, last_turn, note, with_ids, with_own_id
 
 # A `configurable` key: where this run left the thread's line of checkpoints, if it travelled in time.
-BRANCH = "__pregel_pawl_branch"
+BRANCH = f"{compat.KEY_PREFIX}pawl_branch"
 
 _MALFORMED = "Error: the arguments were not valid JSON, or were cut off, so nothing ran. Call the tool again."
 _TASK_TOO_LONG = (

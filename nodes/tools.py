@@ -27,7 +27,7 @@ from .spec import AgentSpec, NodeContext
 from .state import OpenCall, State, error_result, history_stats, last_turn, marked, messages_in
 
 # A `configurable` key: what the caller asked for. Our own "sync" would break a graph in a tool that has no saver.
-ASKED_DURABILITY = "__pregel_pawl_durability"
+ASKED_DURABILITY = f"{compat.KEY_PREFIX}pawl_durability"
 
 # What a `Send` holds: one call, with its `grant` if it came by way of the approval node.
 Sent = list[dict[str, Any]]

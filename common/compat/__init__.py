@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .agents import *  # noqa: F403
 
+# LangGraph leaves the `configurable` keys that begin like its own out of the configs that it streams. So ours do too.
+KEY_PREFIX = "__pregel_"
 # With a node's name after it, the channel that makes that node run next.
 TRIGGER_PREFIX = "branch:to:"
 # Parts the levels of a subgraph's `checkpoint_ns`.

@@ -17,11 +17,12 @@ from ...checkpoints import records
 from ...checkpoints.calls import attempts_at
 from ...checkpoints.ledger import Ledger, ledger_for
 from ...checkpoints.records import ChildEvent
+from ...common.compat import KEY_PREFIX
 from ...common.sync_async import Mode
 from ...common.text import head_and_tail
 
 # A `configurable` key: the `Parent` that this run is inside.
-PARENT = "__pregel_pawl_parent"
+PARENT = f"{KEY_PREFIX}pawl_parent"
 _SHOWN_CHARS = 300
 
 

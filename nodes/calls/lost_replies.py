@@ -22,7 +22,7 @@ from .effects import digest
 
 Loss = Literal["failed before", "tried before", "unknown before"]
 # `configurable` keys: the task that the graphs around this run work on; and the try of the node that runs a `ToolNode`.
-TASK, NODE_TRY = "__pregel_pawl_task", "__pregel_pawl_try"
+TASK, NODE_TRY = f"{compat.KEY_PREFIX}pawl_task", f"{compat.KEY_PREFIX}pawl_try"
 
 
 def task_in(state: Any, key: str = "messages") -> str:

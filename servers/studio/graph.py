@@ -14,6 +14,7 @@ from ...agent.lifecycle import GraphInput, RunThread
 from ...agent.stored_thread import StoredThread
 from ...checkpoints.ledger import REAL_SAVER
 from ...checkpoints.saver import SqliteCheckpointer
+from ...common.compat import KEY_PREFIX
 from ...common.decider import Decider, decider
 from ...common.sync_async import ASYNC
 from ..hosted import HostedGraph
@@ -45,7 +46,11 @@ class _StudioGraph(HostedGraph):
         agent = await ASYNC.offload(product)
         decider.set(Decider("studio"))
         # A client must not set our own keys.
-        where = {name: value for name, value in config.get("configurable", {}).items() if "__pregel_pawl_" not in name}
+        where = {
+            name: value
+            for name, value in config.get("configurable", {}).items()
+            if not name.startswith(f"{KEY_PREFIX}pawl_")
+        }
         thread = StoredThread(agent.caller, str(where["thread_id"]))
         return thread, input, {**config, "configurable": {**where, REAL_SAVER: agent.saver}}
 

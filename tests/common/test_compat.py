@@ -95,6 +95,7 @@ CONSTANTS = {
 }
 # Each format that has no constant, and a module that spells it.
 LITERALS = {
+    "KEY_PREFIX": "langgraph.pregel.debug",
     "DELTA_COUNTERS": "langgraph.pregel._loop",
     "AGENT_NAME_KEY": "langchain.agents.factory",
     "ERROR_KEY": "langgraph_sdk._async.runs",
