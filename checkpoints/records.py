@@ -117,7 +117,7 @@ class Request(Ask):
 
     def as_json(self) -> dict[str, object]:
         shown = {name: getattr(self, name) for name in ("id", "kind", "tool", "args", "description", "preview", "rule")}
-        return shown | ({"deadline": moment(self.deadline)} if self.deadline else {})
+        return {**shown, **({"deadline": moment(self.deadline)} if self.deadline else {})}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -113,7 +113,7 @@ class GuardedGraph(CompiledStateGraph[Any, Any, Any, Any]):
             # Inside a larger graph, whose thread it is.
             tools = cast(ToolNode, self.nodes["tools"].bound).tools_by_name
             given["configurable"] = (
-                await run.enter_async_context(as_child(mode, saver, config, self.name, tools, input)) | asked
+                await run.enter_async_context(as_child(mode, saver, config, self.get_name(), tools, input)) | asked
             )
             await self._check_history(mode, given)
             return input, given
