@@ -20,11 +20,11 @@ from ..tools.traits import Builtin, OutcomeUnknown, RunningCall, may_repeat, run
 from .calls.children import PARENT, Parent
 from .calls.effects import OUTCOME_UNKNOWN, at_most_once, claim_of, still_running
 from .calls.executor import run_wrapped
-from .calls.lost_replies import TASK, earlier_loss, identity, public_key, task_of
+from .calls.lost_replies import TASK, earlier_loss, identity, public_key, task_in, task_of
 from .calls.state_writes import StateWrites
 from .calls.toolbox import is_blocking
 from .spec import AgentSpec, NodeContext
-from .state import OpenCall, State, error_result, history_stats, last_turn, marked, messages_in
+from .state import OpenCall, State, error_result, last_turn, marked
 
 # A `configurable` key: what the caller asked for. Our own "sync" would break a graph in a tool that has no saver.
 ASKED_DURABILITY = f"{compat.KEY_PREFIX}pawl_durability"
@@ -104,12 +104,11 @@ async def _must_ask(spec: AgentSpec, context: NodeContext, call: OpenCall, grant
 
 
 def _running_call(context: NodeContext, call: OpenCall, grant: Grant) -> RunningCall:
-    thread_id, task = context.ledger.thread_id, history_stats(messages_in(call.state)).task
     return RunningCall(
         key=public_key(context, call.key),
-        thread_id=thread_id,
+        thread_id=context.ledger.thread_id,
         fingerprint=grant.fingerprint,
-        task=(task and task.id) or "",
+        task=task_in(call.state),
         approved=grant.approved,
         id=call.id,
         is_used=call.is_used,
